@@ -1,0 +1,1 @@
+"""Activity labels for sensor streams as they really arrive."""

@@ -1,0 +1,1 @@
+"""The flowpath-edge command."""

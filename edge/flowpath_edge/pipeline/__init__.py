@@ -1,0 +1,1 @@
+"""Readings in, labels out, with no I/O and no wall clock."""

@@ -1,0 +1,3 @@
+from flowpath_train.cli.main import main
+
+main()

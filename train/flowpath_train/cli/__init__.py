@@ -1,0 +1,1 @@
+"""The flowpath-train command."""

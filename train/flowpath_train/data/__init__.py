@@ -1,0 +1,1 @@
+"""Labelled recordings: public sets, data folders and training batches."""

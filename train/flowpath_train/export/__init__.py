@@ -1,0 +1,1 @@
+"""From a torch model to a model folder and a TensorRT engine."""

@@ -1,0 +1,1 @@
+"""Optimisation, and the way from a data folder to a model folder."""

@@ -1,0 +1,1 @@
+"""The flows, and the two models that are built on them."""

@@ -1,0 +1,1 @@
+"""The FlowPath paper's classifier, protocols and pictures."""

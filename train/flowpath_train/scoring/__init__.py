@@ -1,0 +1,1 @@
+"""Scores of an exported model, measured through the daemon's pipeline."""
