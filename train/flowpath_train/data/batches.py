@@ -1,0 +1,145 @@
+"""Training batches: simulated days of changing activity, turned sensors and bad links."""
+
+from dataclasses import replace
+from typing import Annotated, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
+
+from flowpath_edge.readings.faults import Faults
+from flowpath_edge.readings.recording import SECOND, Readings
+from flowpath_edge.readings.ticks import tick_means
+from flowpath_edge.runtime.manifest import VECTOR_UNITS, Manifest, vector_columns
+from flowpath_train.data.corpus import Corpus
+
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+# Rows that share one draw of link faults.
+ROWS_PER_LINK = 4
+# The narrowest range of a common accelerometer, ±2 g.
+CLIPPED_AT = 19.6
+
+
+class Augmentation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """How training varies the recordings.
+
+    turn: the spread, in degrees about each axis, of how a sensor is worn. 180 is any way at all.
+    pace, gain: the spread of the logarithm of speed, and of the size of movements.
+    faulty: the share of rows that come over a bad link.
+    piece: the mean seconds between cuts to another moment of the same person.
+    """
+
+    turn: Annotated[float, msgspec.Meta(ge=0, le=180)] = 10.0
+    pace: Share = 0.1
+    gain: Share = 0.15
+    faulty: Share = 0.7
+    piece: Annotated[float, msgspec.Meta(ge=1)] = 10.0
+
+
+class Batch(NamedTuple):
+    """`values` and `observed` are (ticks, rows, channels), and `labels` is (steps, rows)."""
+
+    values: NDArray[np.float32]
+    observed: NDArray[np.float32]
+    labels: NDArray[np.int64]
+
+
+class Batches:
+    """Rows follow each other on one timeline while they are built, so that work is in arrays."""
+
+    def __init__(
+        self, corpus: Corpus, manifest: Manifest, vary: Augmentation, rows: int, steps: int
+    ) -> None:
+        self.corpus, self.manifest, self.vary = corpus, manifest, vary
+        self.rows, self.steps = rows, steps
+        self.length = steps * manifest.step_us
+
+    def draw(self, rng: np.random.Generator) -> Batch:
+        source, source_end, target, pace = self._cuts(rng)
+        sensors = {}
+        for name, readings in self.corpus.sensors.items():
+            first, last = readings.time.searchsorted(source), readings.time.searchsorted(source_end)
+            counts = last - first
+            index = np.arange(counts.sum()) + np.repeat(last - counts.cumsum(), counts)
+            elapsed = (readings.time[index] - np.repeat(source, counts)) / np.repeat(pace, counts)
+            time = np.repeat(target, counts) + elapsed.astype(np.int64)
+            spliced = Readings(readings.channels, time, readings.values.take(index, 0))
+            sensors[name] = self._wear(spliced, rng)
+
+        ends = np.arange(1, self.rows * self.steps + 1) * self.manifest.step_us - 1
+        cut = target.searchsorted(ends, "right") - 1
+        labels = self.corpus.labels_at(source[cut] + ((ends - target[cut]) * pace[cut]).astype(int))
+        values, observed = self._send(sensors, rng)
+        return Batch(values, observed, labels.reshape(self.rows, self.steps).T.copy())
+
+    def _cuts(self, rng: np.random.Generator) -> list[NDArray]:
+        """Return each piece's start and end in the corpus, its start in the batch, and its pace."""
+        cuts = []
+        for row in range(self.rows):
+            person = self.corpus.draw_person(rng)
+            at, end = row * self.length, (row + 1) * self.length
+            while at < end:
+                pace = float(np.exp(rng.normal() * self.vary.pace)) if rng.random() < 0.6 else 1.0
+                length = min(end - at, int(rng.uniform(0.2, 1.8) * self.vary.piece * SECOND))
+                piece = self.corpus.draw_piece(person, max(1, int(length * pace)), rng)
+                cuts.append((*piece, at, pace))
+                at += int(np.ceil((piece.end - piece.start) / pace))
+        return [np.array(column) for column in zip(*cuts, strict=True)]
+
+    def _wear(self, readings: Readings, rng: np.random.Generator) -> Readings:
+        """Return the readings of a sensor that is worn, and moved, another way in each row."""
+        if self.vary.turn == 180:
+            turns = Rotation.from_quat(rng.normal(size=(self.rows, 4)))
+        else:
+            turns = Rotation.from_rotvec(rng.normal(0, np.radians(self.vary.turn), (self.rows, 3)))
+        width = len(readings.channels)
+        mixing = np.tile(np.eye(width, dtype=np.float32), (self.rows, 1, 1))
+        for kind in VECTOR_UNITS:
+            if columns := vector_columns(readings.channels, kind):
+                spread = self.vary.gain * (0.2 if kind == "acc" else 1)
+                gain = np.exp(rng.normal(0, spread, (self.rows, 1, 1)))
+                mixing[:, np.array(columns)[:, None], columns] = turns.as_matrix() * gain
+        absent = np.isnan(readings.values)
+        values = np.where(absent, np.float32(0), readings.values)
+        edges = readings.time.searchsorted(np.arange(1, self.rows) * self.length)
+        acc = vector_columns(readings.channels, "acc")
+        for part, matrix in zip(np.split(values, edges), mixing, strict=True):
+            part[:] = part @ matrix
+            if rng.random() < 0.1:
+                part[:, acc] = part[:, acc].clip(-CLIPPED_AT, CLIPPED_AT)
+        values[absent] = np.nan
+        return replace(readings, values=values)
+
+    def _faults(self, rng: np.random.Generator) -> Faults:
+        if rng.random() >= self.vary.faulty:
+            return Faults()
+        loss, silence, sensor_out, channels_out, thinning = rng.random(5) < (0.6, 0.5, 0.5, 0.2, 0.1)
+        return Faults(
+            loss=loss * rng.uniform(0.2, 0.8),
+            silence=silence * rng.uniform(0.1, 0.4),
+            sensor_out=sensor_out,
+            channels_out=channels_out * rng.uniform(0.2, 0.6),
+            period=self.length / SECOND,
+            thinning=1 + thinning,
+        )
+
+    def _send(self, sensors: dict[str, Readings], rng: np.random.Generator) -> list[NDArray]:
+        """Return the means and masks of the ticks that arrive."""
+        arrived = []
+        for start in range(0, self.rows * self.length, ROWS_PER_LINK * self.length):
+            end = min(start + ROWS_PER_LINK * self.length, self.rows * self.length)
+            sent = {name: one.between(start, end) for name, one in sensors.items()}
+            arrived.append(self._faults(rng).apply(sent, start, rng))
+        ticks = self.steps * self.manifest.ticks_per_step
+        binned = []
+        for name in sensors:
+            time = np.concatenate([part[name].time for part in arrived])
+            row, tick = np.divmod(time // self.manifest.tick_us, ticks)
+            values = np.concatenate([part[name].values for part in arrived])
+            binned.append(tick_means(tick * self.rows + row, values, ticks * self.rows))
+        return [
+            np.concatenate(parts, 1, dtype=np.float32).reshape(ticks, self.rows, -1)
+            for parts in zip(*binned, strict=True)
+        ]

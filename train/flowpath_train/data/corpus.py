@@ -1,0 +1,72 @@
+"""Many people's recordings on one timeline, from which labelled pieces are drawn at random."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flowpath_edge.readings.recording import SECOND, Readings, Recording
+from flowpath_edge.runtime.manifest import Manifest
+
+UNLABELLED = -1
+# Between recordings: more than any piece's length, so that no piece reaches into another.
+APART = 600 * SECOND
+# How much rare classes are favoured: 0 draws by time, and 1 draws every class as often.
+BALANCE = 0.5
+
+
+class Piece(NamedTuple):
+    """A stretch of the timeline, in microseconds."""
+
+    start: int
+    end: int
+
+
+class Corpus:
+    """Takes recordings whose sensors and channels are the manifest's."""
+
+    def __init__(self, people: list[list[Recording]], manifest: Manifest) -> None:
+        parts: dict[str, list[Readings]] = {sensor.name: [] for sensor in manifest.sensors}
+        rows, origin = [], 0
+        for person, recordings in enumerate(people):
+            for recording in recordings:
+                shift = origin - recording.start // manifest.step_us * manifest.step_us
+                for name, readings in recording.sensors.items():
+                    parts[name].append(readings.shifted(shift))
+                bounds = recording.start + shift, recording.end + shift + 1
+                rows += [
+                    (start + shift, end + shift, manifest.classes.index(label), person, *bounds)
+                    for start, end, label in recording.spans
+                    if label in manifest.classes
+                ]
+                origin = (bounds[1] + APART) // manifest.step_us * manifest.step_us
+        self.sensors = {
+            name: Readings(
+                some[0].channels,
+                np.concatenate([one.time for one in some]),
+                np.concatenate([one.values for one in some]),
+            )
+            for name, some in parts.items()
+        }
+        self.start, self.end, self.label, person_of, self.first, self.last = np.array(rows).T
+        seconds = (self.end - self.start) / SECOND
+        self.class_seconds = np.bincount(self.label, seconds, len(manifest.classes))
+        weight = seconds / self.class_seconds[self.label] ** BALANCE
+        self.odds = weight.cumsum()
+        edges = np.append(0, self.odds)[person_of.searchsorted(np.arange(len(people) + 1))]
+        self.person_edges = edges
+
+    def draw_person(self, rng: np.random.Generator) -> int:
+        return int(self.person_edges.searchsorted(rng.random() * self.odds[-1], "right")) - 1
+
+    def draw_piece(self, person: int, length: int, rng: np.random.Generator) -> Piece:
+        """Return a piece of one recording that holds labelled time. It may be shorter than asked."""
+        span = self.odds.searchsorted(rng.uniform(*self.person_edges[person : person + 2]), "right")
+        start = int(rng.uniform(self.start[span], self.end[span]) - rng.random() * length)
+        first, last = int(self.first[span]), int(self.last[span])
+        start = max(first, min(start, last - length))
+        return Piece(start, min(start + length, last))
+
+    def labels_at(self, time: NDArray[np.int64]) -> NDArray[np.int64]:
+        span = self.start.searchsorted(time, "right") - 1
+        return np.where((span >= 0) & (time < self.end[span]), self.label[span], UNLABELLED)

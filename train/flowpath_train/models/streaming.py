@@ -1,0 +1,132 @@
+"""The streaming FlowPath: dz = f dΦ + (b − λz) dt, in layers. docs/model.md gives the scheme."""
+
+import math
+from typing import Annotated, NamedTuple
+
+import msgspec
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from flowpath_train.models.flows import FlowName
+from flowpath_train.models.path import LearnedPath
+from flowpath_train.models.scan import scan
+
+# The floor of λ, per second. In 30 s a layer's past shrinks by e⁻¹².
+SLOWEST_FORGETTING = 0.4
+
+Size = Annotated[int, msgspec.Meta(gt=0, le=4096)]
+
+
+class Shape(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The size of a streaming model. `rank` and `sensor_width` are for each sensor."""
+
+    flow: FlowName = "resnet"
+    flow_width: Size = 16
+    rank: Size = 16
+    sensor_width: Size = 64
+    width: Size = 96
+    layers: Size = 3
+    dropout: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.1
+
+
+class Field(NamedTuple):
+    """One layer's field over each step, as (steps, batch, width): b dt, λ dt, and ∫ f dΦ."""
+
+    drift: Tensor
+    decay: Tensor
+    drive: Tensor
+
+
+class Layer(nn.Module):
+    """One layer of state. Its field reads Φ and the layers below, never its own z."""
+
+    def __init__(self, width: int, step: float) -> None:
+        super().__init__()
+        self.floor = 1 - math.exp(-SLOWEST_FORGETTING * step)
+        self.norm = nn.LayerNorm(width)
+        self.coefficients = nn.Linear(width, 3 * width)
+        self.out = nn.Linear(width, width)
+        with torch.no_grad():
+            self.coefficients.bias[width : 2 * width] = torch.linspace(-3, 1, width)
+
+    def field(self, below: Tensor, drive: Tensor | float) -> tuple[Field, Tensor]:
+        target, rate, gate = self.coefficients(self.norm(below)).chunk(3, -1)
+        decay = self.floor + (1 - self.floor) * torch.sigmoid(rate)
+        return Field(decay * torch.tanh(target), decay, decay * drive), gate
+
+    def forward(self, z: Tensor, below: Tensor, drive: Tensor | float) -> tuple[Tensor, Tensor]:
+        field, gate = self.field(below, drive)
+        states = scan(1 - field.decay, field.drift + field.drive, z)
+        return states[-1], below + self.out(states * torch.sigmoid(gate))
+
+
+class StreamingFlowPath(nn.Module):
+    """`channels` are `<sensor>.<name>`, and `tick` is in seconds.
+
+    A stream's state is one row of floats, all zero at a cold start: each channel's held value
+    and freshness, the last point of Φ, and each layer's z.
+    """
+
+    def __init__(
+        self, channels: list[str], classes: int, tick: float, ticks_per_step: int, shape: Shape
+    ) -> None:
+        super().__init__()
+        self.channels, self.ticks_per_step = channels, ticks_per_step
+        self.path = path = LearnedPath(channels, tick, shape.flow, shape.flow_width)
+        self.along = nn.Linear(path.width, shape.rank, bias=False)
+        self.weighing = nn.Linear(path.width, shape.rank)
+        self.driving = nn.Linear(path.sensors * shape.rank, shape.width, bias=False)
+
+        seen = (ticks_per_step + 2) * path.width + path.names
+        self.per_sensor = nn.Linear(seen, shape.sensor_width, bias=False)
+        self.sensor_bias = nn.Parameter(torch.zeros(path.sensors, shape.sensor_width))
+        self.joining = nn.Linear(path.sensors * shape.sensor_width, shape.width)
+        self.dropout = nn.Dropout(shape.dropout)
+        step = tick * ticks_per_step
+        self.layers = nn.ModuleList(Layer(shape.width, step) for _ in range(shape.layers))
+        self.head = nn.Sequential(nn.LayerNorm(shape.width), nn.Linear(shape.width, classes))
+        self.sizes = [path.state_size, path.sensors * path.width] + [shape.width] * shape.layers
+        self.state_size = sum(self.sizes)
+
+    def normalise(self, mean: Tensor, scale: Tensor) -> None:
+        """Set each channel's usual value, which a silent one fades to, and its usual spread."""
+        self.path.mean.copy_(mean)
+        self.path.scale.copy_(scale)
+
+    def forward(self, state: Tensor, values: Tensor, observed: Tensor) -> tuple[Tensor, Tensor]:
+        """Take one step: `values` and `observed` are (batch, ticks, channels)."""
+        state, logits = self.unroll(state, values.transpose(0, 1), observed.transpose(0, 1))
+        return state, logits[0]
+
+    def unroll(self, state: Tensor, values: Tensor, observed: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the last state, and the logits of every step as (steps, batch, classes).
+
+        `values`, in the channels' units, and `observed`, 0 or 1, are (ticks, batch, channels).
+        """
+        held, last, *zs = state.split(self.sizes, -1)
+        held, path, fresh = self.path(held, values, observed)
+        change = path - torch.cat([last.unflatten(-1, path.shape[2:])[None], path[:-1]])
+        last = path[-1].flatten(1)
+        path, change, fresh = (
+            x.unflatten(0, (-1, self.ticks_per_step)) for x in (path, change, fresh)
+        )
+        drive = self.driving((torch.tanh(self.weighing(path)) * self.along(change)).sum(1).flatten(2))
+        below = self.summarise(path, change, fresh)
+        below = below + drive
+        for index, layer in enumerate(self.layers):
+            zs[index], below = layer(zs[index], below, drive if index == 0 else 0.0)
+        return torch.cat([held, last, *zs], -1), self.head(below)
+
+    def summarise(self, path: Tensor, change: Tensor, fresh: Tensor) -> Tensor:
+        """Return what the first layer's field reads of each step's piece of Φ.
+
+        The arguments are (steps, ticks, batch, sensors, columns). Slopes are compressed, because
+        standing in a lift and running differ by three orders of magnitude.
+        """
+        size = change.abs()
+        slopes = (change * (size + 0.01).rsqrt()).permute(0, 2, 3, 1, 4).flatten(3)
+        variation = (size.mean(1) + 0.002).log() * 0.5 + 1.5
+        seen = torch.cat([path.mean(1), variation, slopes, fresh.mean(1)], -1)
+        sensed = functional.relu(self.per_sensor(seen) + self.sensor_bias)
+        return self.joining(self.dropout(sensed.flatten(2)))
