@@ -24,10 +24,24 @@ class Rows:
     label: NDArray[np.int32] | None = None
     classes: tuple[str, ...] = ()
 
+    def __len__(self) -> int:
+        return len(self.time)
+
     def __getitem__(self, rows: slice | NDArray[np.intp]) -> "Rows":
         columns = {name: column[rows] for name, column in self.columns.items()}
         label = None if self.label is None else self.label[rows]
         return Rows(self.time[rows], columns, label, self.classes)
+
+    def followed_by(self, later: "Rows") -> "Rows":
+        """Return these rows and then those, without labels."""
+        columns = {
+            name: np.r_[self._column(name), later._column(name)]
+            for name in self.columns | later.columns
+        }
+        return Rows(np.r_[self.time, later.time], columns)
+
+    def _column(self, name: tuple[str, str]) -> NDArray[np.float32]:
+        return self.columns.get(name, np.full(len(self), np.nan, np.float32))
 
     def in_order(self) -> "Rows":
         """Return the rows by time. Those of one time keep their order."""
@@ -131,5 +145,5 @@ def _span_marks(spans: tuple[Span, ...], moments: NDArray[np.int64]) -> NDArray[
         known = np.r_[start, inside, end]
         for gap in np.flatnonzero(np.diff(known) > LONGEST_LABELLED_GAP):
             marks += range(known[gap], known[gap + 1], LONGEST_LABELLED_GAP)
-        marks += (start,) if end == moments[-1] + 1 == spans[-1].end > start + 1 else (start, end)
+        marks += (start,) if end == moments[-1] + 1 == spans[-1].end else (start, end)
     return np.array(marks, np.int64)

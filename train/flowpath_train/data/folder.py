@@ -7,6 +7,7 @@ from pathlib import Path
 from flowpath_edge.errors import FlowPathError
 from flowpath_edge.readings.files import is_recording, read_recording
 from flowpath_edge.readings.recording import Recording
+from flowpath_edge.readings.tables.labels import warn_of_twins
 
 LAYOUT = "Lay recordings out as DATA/<person>/<any name>.csv or .parquet"
 
@@ -19,11 +20,13 @@ def read_folder(
     path: Path | str, keep: Callable[[str], bool] = everyone
 ) -> dict[str, list[Recording]]:
     """Return the recordings of each person that `keep` accepts, both in natural order."""
-    return {
+    data = {
         person: [read_recording(file) for file in files]
         for person, files in _files_by_person(Path(path)).items()
         if keep(person)
     }
+    warn_of_twins({span.label for own in data.values() for one in own for span in one.spans})
+    return data
 
 
 def list_people(path: Path | str) -> list[str]:

@@ -49,6 +49,8 @@ def read_columns(
     path: Path, types: dict[str, pa.DataType], separator: str = ",", header: bool = False
 ) -> pa.Table:
     """Return a table that has exactly these columns. A header is passed over."""
+    if not path.is_file():
+        raise damaged(path, "it is missing")
     try:
         return csv.read_csv(
             path,

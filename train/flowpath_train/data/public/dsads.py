@@ -50,7 +50,7 @@ def convert(run: str, files: list[Path]) -> Recording:
     }
     time = np.concatenate([at * SEGMENT + PERIOD * np.arange(len(s)) for at, s in segments.items()])
     values = np.concatenate(list(segments.values())).reshape(len(time), len(SENSORS), -1)
-    # Lost readings were published as zeros, in three activities only: as values they leak the label.
+    # Lost readings are zeros, and in three activities only: as values they would leak the label.
     values[(values == 0).all(axis=2)] = np.nan
     columns = {}
     for at, sensor in enumerate(SENSORS):

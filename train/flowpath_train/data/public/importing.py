@@ -38,14 +38,16 @@ def import_dataset(
     """Write `out`, which must be new or empty, whole or not at all."""
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise FlowPathError(f"{out} is already there. Remove it, or give --out a new folder.")
-    out = out.resolve()
+    # An empty folder is filled and not replaced: it may be a mount, or a shell's working folder.
+    fill = out.exists()
     out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{out.name}-", dir=out.parent) as temporary:
-        scratch = Path(temporary)
-        runs = find_runs(dataset, source or download(dataset), scratch)
-        summary = _write_runs(dataset, runs, scratch / "data", options)
-        shutil.copyfile(RECIPES / f"{dataset.name}.toml", scratch / "data" / "recipe.toml")
-        (scratch / "data").replace(out)
+    with tempfile.TemporaryDirectory(prefix=".import-", dir=out if fill else out.parent) as scratch:
+        draft = Path(scratch) / "data"
+        runs = find_runs(dataset, source or download(dataset), Path(scratch))
+        summary = _write_runs(dataset, runs, draft, options)
+        shutil.copyfile(RECIPES / f"{dataset.name}.toml", draft / "recipe.toml")
+        for part in list(draft.iterdir()) if fill else [draft]:
+            part.rename(out / part.relative_to(draft))
     return summary
 
 
@@ -56,8 +58,10 @@ def _write_runs(dataset: DataSet, runs: Runs, folder: Path, options: Collection[
             recording = dataset.convert(run, files, **dict.fromkeys(options, True))
             if not recording.sensors:
                 continue
-            (folder / person).mkdir(parents=True, exist_ok=True)
-            write_recording(recording, folder / person / f"{recording.name}.parquet")
+            path = folder / person / f"{recording.name}.parquet"
+            if path.exists():
+                raise FlowPathError(f"{files[0]} is a second copy. Give a folder that holds one.")
+            write_recording(recording, path)
             summary.recordings += 1
             summary.seconds += (recording.end - recording.start) / SECOND
             summary.people.add(person)

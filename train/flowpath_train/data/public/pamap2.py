@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from flowpath_edge.errors import FlowPathError
 from flowpath_edge.readings.recording import SECOND, Recording
 from flowpath_edge.readings.rows import Rows, to_recording
 from flowpath_train.data.public.dataset import (
@@ -51,7 +52,9 @@ def convert(
     name = run.lower() or "protocol"
     if name == "optional" and not optional_activities:
         return Recording(name, {})
-    file = max(files, key=lambda file: file.suffix == ".dat")
+    file, *others = files
+    if others:
+        raise FlowPathError(f"{file} and {others[0].name} are the same session. Keep one of them.")
     is_csv = file.suffix == ".csv"
     table = read_numbers(file, WIDTH, "," if is_csv else " ", header=is_csv)
 

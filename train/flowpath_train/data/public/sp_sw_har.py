@@ -53,10 +53,11 @@ def _read_device(file: Path) -> Rows:
 
 SP_SW_HAR = DataSet(
     name="sp-sw-har",
-    credit="Smartphone and smartwatch inertial measurements, by Matey-Sanz, Casteleyn and Granell. "
-    "Data in Brief, 2023, CC BY 4.0.",
+    credit="Dataset of inertial measurements of smartphones and smartwatches for human activity "
+    "recognition, by Matey-Sanz, Casteleyn and Granell. Data in Brief, 2023, CC BY 4.0.",
     # GitHub makes archives on demand and their bytes may change, so the commit is what is pinned.
-    url="https://github.com/GeoTecINIT/sp-sw-har-dataset/archive/1408d85.zip",
+    url="https://github.com/GeoTecINIT/sp-sw-har-dataset/archive/"
+    "1408d85a512a53861de7bc4729dee283fff2ea9d.zip",
     sha256=None,
     pattern=r"(?P<person>s\d\d)_(?P<run>\d+)_s[pw]\.csv",
     example="DATA/s01/s01_01_sp.csv",

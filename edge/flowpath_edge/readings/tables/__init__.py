@@ -1,0 +1,1 @@
+"""Tables as people save them, turned into rows of a recording or into one clear message."""
