@@ -56,7 +56,9 @@ class Faults:
             readings = readings[~_silent(readings.time, self.silence, self.spell, rng)]
         return readings
 
-    def _absent(self, sensors: Sensors, periods: int, rng: np.random.Generator) -> NDArray[np.bool_]:
+    def _absent(
+        self, sensors: Sensors, periods: int, rng: np.random.Generator
+    ) -> NDArray[np.bool_]:
         """Return (periods, channels of all sensors)."""
         owners = [name for name, one in sensors.items() for _ in one.channels]
         if len(sensors) == 1:

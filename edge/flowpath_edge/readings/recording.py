@@ -35,6 +35,12 @@ class Readings:
     time: NDArray[np.int64]
     values: NDArray[np.float32]
 
+    @staticmethod
+    def joined(parts: "list[Readings]") -> "Readings":
+        """Return consecutive parts, which have the same channels, as one."""
+        time = np.concatenate([part.time for part in parts])
+        return Readings(parts[0].channels, time, np.concatenate([part.values for part in parts]))
+
     def __len__(self) -> int:
         return len(self.time)
 

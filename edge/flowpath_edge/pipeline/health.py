@@ -1,0 +1,177 @@
+"""Whether each sensor's readings can be believed: silent, stuck, too slow, or in other units.
+
+Verdicts rest on ticks alone, so they do not depend on how or when readings arrived.
+"""
+
+import math
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from flowpath_edge.pipeline.layout import Layout
+from flowpath_edge.readings.recording import SECOND
+from flowpath_edge.runtime.manifest import Sensor
+
+GRAVITY = 9.80665
+DEGREE = math.pi / 180
+
+# Seconds with no reading after which a sensor is missing, unless it is slow by nature.
+MISSING_AFTER = 1.0
+STUCK_AFTER = 2.0
+# The share of their weight that earlier steps keep in a sensor's means, and the steps needed.
+MEMORY, EVIDENCE = 0.85, 4
+# In rad/s, this is past the widest range of a gyroscope, 2000 °/s.
+FASTEST_TURN = 36.0
+# A sensor must send an eighth of its rate in training, or this many readings a second.
+ENOUGH_RATE = 2.5
+
+
+def blank_zeros(layout: Layout, values: NDArray[np.float32]) -> None:
+    """Mark as not observed the motion of readings that are all zero, as a dead sensor's are."""
+    if layout.acc and (rows := np.flatnonzero(values[:, layout.acc[0]] == 0)).size:
+        some = values[rows]
+        dead = (some[:, layout.acc] == 0).all(1) & ~(np.abs(some[:, layout.motion]) > 0).any(1)
+        values[rows[dead, None], layout.motion] = np.nan
+
+
+def measure(layout: Layout, values: NDArray[np.float32], observed: NDArray[np.bool_]) -> list:
+    """Return the arguments of `Health.update` for each step and sensor, as nested lists.
+
+    `values` and `observed` are (ticks, steps, sensors, names).
+    """
+    values, observed = (np.moveaxis(x, 3, 0).copy() for x in (values, observed))
+    figures = np.zeros((9, *values.shape[2:]))
+    figures[0] = observed.any(0).sum(0)
+    motion, seen = values[layout.motion], observed[layout.motion]
+    top = np.where(seen, motion, -np.inf).max(1)
+    is_flat = (top <= np.where(seen, motion, np.inf).min(1)).all(0) & seen.any((0, 1))
+    figures[1] = np.where(is_flat, np.where(top > -np.inf, top, 0).sum(0), np.nan)
+    for columns, size in ((layout.acc, 5), (layout.gyro, 6)):
+        if columns:
+            whole = observed[columns].all(0)
+            vector = values[columns].clip(-100, 100) * whole
+            count = whole.sum(0)
+            figures[size] = np.sqrt((vector * vector).sum(0)).sum(0) / np.maximum(count, 1)
+            if columns is layout.acc:
+                figures[2:5], figures[8] = vector.sum(1) / np.maximum(count, 1), count
+            else:
+                figures[7] = np.abs(vector).max((0, 1))
+    return np.moveaxis(figures, 0, 2).tolist()
+
+
+class Limits(msgspec.Struct):
+    """What is expected of one of the model's sensors. Times are in steps."""
+
+    missing_after: int
+    stuck_after: int
+    needed_rate: float
+    step: float
+    gravity: bool
+
+    @classmethod
+    def of(cls, sensor: Sensor, step_us: int) -> "Limits":
+        step = step_us / SECOND
+        missing_after = round(max(MISSING_AFTER, 3 / sensor.rate) / step)
+        rate = min(sensor.rate / 8, ENOUGH_RATE)
+        return cls(missing_after, round(STUCK_AFTER / step), rate, step, sensor.gravity)
+
+
+class Units(msgspec.Struct):
+    """Running means of one sensor's vectors, as they are sent, and what they show."""
+
+    weight: float = 0.0
+    x: float = 0.0
+    y: float = 0.0
+    z: float = 0.0
+    size: float = 0.0
+    turning: float = 0.0
+    steps: int = 0
+    weightless_steps: int = 0
+    spinning_steps: int = 0
+    acc_scale: float = 1.0
+    gyro_scale: float = 1.0
+    problem: str | None = None
+
+    def update(self, x: float, y: float, z: float, size: float, turn: float, peak: float) -> None:
+        self.weight = self.weight * MEMORY + 1
+        share = 1 / self.weight
+        self.x += (x - self.x) * share
+        self.y += (y - self.y) * share
+        self.z += (z - self.z) * share
+        self.size += (size - self.size) * share
+        self.turning += (turn - self.turning) * share
+        self.steps += 1
+        if self.steps < EVIDENCE:
+            return
+        # Over a second or so, a body's own acceleration cancels and gravity is left.
+        pull = math.hypot(self.x, self.y, self.z)
+        if 0.8 < pull < 1.35 and pull > 0.7 * self.size:
+            self.acc_scale = GRAVITY
+        elif pull > 5 or pull < 0.2:
+            self.acc_scale = 1.0
+        if pull * self.acc_scale < 4:
+            # A sensor that is turned over has no mean for a moment, but its size stays.
+            self.weightless_steps += 1 if self.size * self.acc_scale > 6 else 8
+        elif pull * self.acc_scale > 6:
+            self.weightless_steps = 0
+
+        # A sensor that turns sees gravity swing. This is the angle, in radians.
+        swing = math.sqrt(max(2 - 2 * pull / (self.size + 1e-9), 0.0))
+        if peak > FASTEST_TURN and self.turning > 14:
+            self.gyro_scale = DEGREE
+        elif swing > 0.4 and self.turning < 5:
+            self.gyro_scale = 1.0
+        turning = self.turning * self.gyro_scale
+        is_spinning = turning > 0.5 and (swing < 0.02 * turning or turning > 14)
+        self.spinning_steps = self.spinning_steps + 1 if is_spinning else 0
+
+        if self.weightless_steps >= 8:
+            self.problem = (
+                "sends acceleration without gravity, or in g; it must be m/s² with gravity"
+            )
+        elif self.spinning_steps >= EVIDENCE:
+            self.problem = "turns faster by its gyro than gravity shows: it may send °/s, not rad/s"
+        else:
+            self.problem = None
+
+
+class Health(msgspec.Struct):
+    """One sensor of one stream. Times are in steps."""
+
+    seen: int | None = None
+    lone: bool = False
+    slow_gaps: int = 0
+    gap: int = 0
+    fingerprint: float = math.nan
+    flat_since: int = 0
+    stuck: bool = False
+    units: Units = msgspec.field(default_factory=Units)
+
+    def update(self, step: int, figures: list[float], limits: Limits) -> None:
+        ticks, fingerprint, x, y, z, size, turn, peak, whole = figures
+        if not ticks:
+            return
+        lone = ticks == 1
+        if lone and self.lone and self.seen is not None:
+            self.gap = step - self.seen
+            seconds = self.gap * limits.step
+            slow = seconds * limits.needed_rate > 1.01
+            self.slow_gaps = self.slow_gaps + (3 if seconds > 10 else 1) if slow else 0
+        else:
+            self.slow_gaps = 0
+        self.seen, self.lone = step, lone
+        if fingerprint != self.fingerprint:
+            self.fingerprint, self.flat_since = fingerprint, step
+        self.stuck = step - self.flat_since + 1 >= limits.stuck_after
+        if whole and limits.gravity and not self.stuck:
+            self.units.update(x, y, z, size, turn, peak)
+
+    def is_missing(self, step: int, limits: Limits) -> bool:
+        return self.seen is None or self.stuck or step - self.seen >= limits.missing_after
+
+    def too_slow(self, step: int, limits: Limits) -> str | None:
+        if self.slow_gaps < 3 or self.seen is None or step - self.seen > 2 * self.gap:
+            return None
+        rate = 1 / (self.gap * limits.step)
+        return f"sends {rate:.2g} readings a second, and the model needs {limits.needed_rate:.2g}"

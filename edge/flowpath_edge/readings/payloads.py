@@ -1,0 +1,197 @@
+"""A sensor's message into arrays: one reading, a list of them, or columns, in JSON or MessagePack."""
+
+import math
+import re
+import struct
+from collections.abc import Callable
+from datetime import datetime, timezone
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from flowpath_edge.errors import BadMessage
+from flowpath_edge.readings.recording import SECOND, Readings, microseconds_per_unit
+
+# About a minute of nine channels at 100 Hz.
+LARGEST_PAYLOAD = 1 << 20
+# The year 2255. Up to here, float64 holds every microsecond.
+LATEST = 9 * 10**15
+
+# Microseconds per unit, or None where the number's size tells.
+TIME_KEYS = {"time": None, "timestamp": None, "time_ms": 1e3, "time_us": 1.0, "time_ns": 1e-3}
+
+_BARE_WORDS = re.compile(rb"(?i)[-+]?\b(?:nan|inf|infinity|none)\b")
+_JSON = msgspec.json.Decoder()
+_LAX_JSON = msgspec.json.Decoder(float_hook=float)
+_MESSAGEPACK = msgspec.msgpack.Decoder()
+_MESSAGEPACK_STARTS = {bytes([first]) for first in (*range(0x80, 0xA0), *range(0xDC, 0xE0))}
+
+
+class Message(msgspec.Struct, gc=False):
+    """Some readings of one sensor, in any order.
+
+    `block` is (1 + channels, readings), with the times in its first row and NaN for not observed.
+    `unit` turns those times into microseconds, and is 0 if there are none. `first` and `last` are
+    the earliest and the latest, in microseconds.
+    """
+
+    block: NDArray[np.float64]
+    unit: float
+    first: int
+    last: int
+
+    @classmethod
+    def of_block(cls, block: NDArray[np.float64]) -> "Message":
+        """Take a block whose times are whole microseconds."""
+        return cls(block, 1.0, int(block[0].min()), int(block[0].max()))
+
+    @classmethod
+    def of_readings(cls, readings: Readings) -> "Message":
+        return cls.of_block(np.vstack([readings.time, readings.values.T], dtype=np.float64))
+
+    def __len__(self) -> int:
+        return self.block.shape[1]
+
+    def times(self) -> NDArray[np.float64]:
+        return np.rint(self.block[0] * self.unit)
+
+
+def parse(payload: bytes) -> Any:
+    if len(payload) > LARGEST_PAYLOAD:
+        raise BadMessage("too_large", f"{len(payload)} bytes, and the limit is {LARGEST_PAYLOAD}")
+    try:
+        try:
+            return _JSON.decode(payload)
+        except msgspec.DecodeError:
+            if payload[:1] in _MESSAGEPACK_STARTS:
+                return _MESSAGEPACK.decode(payload)
+            return _LAX_JSON.decode(_BARE_WORDS.sub(b"null", payload))
+    except (ValueError, TypeError, RecursionError, OverflowError) as error:
+        raise BadMessage("malformed", f"it is neither JSON nor MessagePack ({error})") from error
+
+
+class Decoder:
+    """Reads one sensor's messages into blocks with a row for each of `rows`.
+
+    Only `channels` are taken. Any other key goes to `ignored`.
+    """
+
+    def __init__(
+        self, channels: tuple[str, ...], rows: tuple[str, ...], ignored: Callable[[str], None]
+    ) -> None:
+        self.channels, self.ignored = channels, ignored
+        self.keys = tuple(name if name in channels else None for name in rows)
+        self._plans: dict[tuple[Any, ...], tuple[tuple[Any, ...], float | None]] = {}
+
+    def decode(self, body: Any) -> Message:
+        """Take what `parse` gave, or the same made of lists or arrays."""
+        if isinstance(body, list) and body and all(isinstance(one, dict) for one in body):
+            keys, unit = self._plan(tuple({key: None for one in body for key in one}))
+            columns = [[one.get(key) for one in body] for key in keys]
+        elif isinstance(body, dict):
+            keys, unit = self._plans.get(names := tuple(body)) or self._plan(names)
+            columns = [body.get(key) for key in keys]  # type: ignore[misc]
+        else:
+            raise BadMessage("malformed", "it is not a reading, a list of readings, or columns")
+        try:
+            return _plain(columns, unit)
+        except (TypeError, ValueError, OverflowError, struct.error):
+            return _untidy(columns, unit)
+
+    def _plan(self, names: tuple[Any, ...]) -> tuple[tuple[Any, ...], float | None]:
+        """Return the message's own key for the time and for each row, and the time's unit."""
+        if plan := self._plans.get(names):
+            return plan
+        spelled = {str(name).strip().lower(): name for name in names}
+        if not spelled.keys() & self.channels:
+            known = ", ".join(self.channels)
+            raise BadMessage("no_channels", f"it has none of the model's channels: {known}")
+        time = next((key for key in TIME_KEYS if key in spelled), "time")
+        for name in sorted(spelled.keys() - {time, *self.channels})[:20]:
+            self.ignored(name)
+        keys = tuple(spelled.get(key, ...) if key else ... for key in (time, *self.keys))
+        if len(self._plans) >= 256:
+            self._plans.clear()
+        if sum(map(len, spelled)) < 1000:
+            self._plans[names] = keys, TIME_KEYS[time]
+        return keys, TIME_KEYS[time]
+
+
+def _plain(columns: list[Any], unit: float | None) -> Message:
+    """Read what nearly every message is: plain numbers, close in time. Raise for anything else."""
+    times = columns[0]
+    if type(times) is list:
+        flat, count = [], len(times)
+        for column in columns:
+            if column is None:
+                column = [math.nan] * count
+            elif type(column) is not list or len(column) != count:
+                raise ValueError
+            flat += column
+        first, last, total = min(times), max(times), sum(times)
+    else:
+        flat, count = [math.nan if value is None else value for value in columns], 1
+        first = last = total = times
+    block = np.ndarray((len(columns), count), np.float64, struct.pack(f"{len(flat)}d", *flat))
+    unit = unit or microseconds_per_unit(last)
+    first, last = round(first * unit), round(last * unit)
+    if total != total or not -LATEST < first <= last < min(LATEST, first + 3600 * SECOND):
+        raise ValueError
+    return Message(block, unit, first, last)
+
+
+def _untidy(columns: list[Any], unit: float | None) -> Message:
+    """Read nulls, numbers as text, dates, and times that are absent or wild."""
+    rows = [None if column is None else _numbers(column) for column in columns]
+    lengths = {len(row) for row in rows if row is not None}
+    if len(lengths) > 1:
+        raise BadMessage("uneven_columns", f"its columns have the lengths {sorted(lengths)}")
+    count = max(lengths, default=0)
+    block = np.array([np.full(count, np.nan) if row is None else row for row in rows])
+    if np.isnan(block[1:]).all():
+        raise BadMessage("no_values", "it holds no number for any channel")
+    if rows[0] is None or (np.isnan(block[0]).all() and _all_null(columns[0])):
+        return Message(block, 0.0, 0, 0)
+    with np.errstate(over="ignore"):
+        units = unit or np.array([microseconds_per_unit(time) for time in block[0].tolist()])
+        block[0] = np.rint(block[0] * units)
+    usable = np.abs(block[0]) < LATEST
+    if not usable.any():
+        raise BadMessage("bad_time", "its time is neither a number of seconds nor ISO 8601")
+    return Message.of_block(block[:, usable])
+
+
+def _all_null(column: Any) -> bool:
+    return isinstance(column, list) and all(value is None for value in column)
+
+
+def _numbers(column: Any) -> NDArray[np.float64]:
+    if isinstance(column, str | bytes | dict) or not hasattr(column, "__len__"):
+        column = [column]
+    try:
+        numbers = np.array(column, np.float64)
+    except (TypeError, ValueError, OverflowError):
+        numbers = np.array([_number(value) for value in column], np.float64)
+    if numbers.ndim != 1:
+        raise BadMessage("malformed", "a column holds lists, not numbers")
+    return numbers
+
+
+def _number(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    try:
+        moment = msgspec.convert(value, datetime)
+        return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
+    except (ValueError, TypeError, OverflowError):
+        return math.nan
+
+
+def encode(readings: Readings) -> bytes:
+    """Return readings as JSON columns, which decode to the same times and values exactly."""
+    columns = dict(zip(readings.channels, readings.values.T.tolist(), strict=True))
+    return msgspec.json.encode({"time": (readings.time / SECOND).tolist(), **columns})
