@@ -115,7 +115,13 @@ class Batches:
     def _faults(self, rng: np.random.Generator) -> Faults:
         if rng.random() >= self.vary.faulty:
             return Faults()
-        loss, silence, sensor_out, channels_out, thinning = rng.random(5) < (0.6, 0.5, 0.5, 0.2, 0.1)
+        loss, silence, sensor_out, channels_out, thinning = rng.random(5) < (
+            0.6,
+            0.5,
+            0.5,
+            0.2,
+            0.1,
+        )
         return Faults(
             loss=loss * rng.uniform(0.2, 0.8),
             silence=silence * rng.uniform(0.1, 0.4),
@@ -135,10 +141,9 @@ class Batches:
         ticks = self.steps * self.manifest.ticks_per_step
         binned = []
         for name in sensors:
-            time = np.concatenate([part[name].time for part in arrived])
-            row, tick = np.divmod(time // self.manifest.tick_us, ticks)
-            values = np.concatenate([part[name].values for part in arrived])
-            binned.append(tick_means(tick * self.rows + row, values, ticks * self.rows))
+            readings = Readings.joined([part[name] for part in arrived])
+            row, tick = np.divmod(readings.time // self.manifest.tick_us, ticks)
+            binned.append(tick_means(tick * self.rows + row, readings.values, ticks * self.rows))
         return [
             np.concatenate(parts, 1, dtype=np.float32).reshape(ticks, self.rows, -1)
             for parts in zip(*binned, strict=True)

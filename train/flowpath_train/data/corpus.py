@@ -26,7 +26,8 @@ class Corpus:
     """Takes recordings whose sensors and channels are the manifest's."""
 
     def __init__(self, people: list[list[Recording]], manifest: Manifest) -> None:
-        parts: dict[str, list[Readings]] = {sensor.name: [] for sensor in manifest.sensors}
+        nothing = Readings((), np.zeros(0, np.int64), np.zeros((0, 0), np.float32))
+        parts = {sensor.name: [nothing.arranged(sensor.channels)] for sensor in manifest.sensors}
         rows, origin = [], 0
         for person, recordings in enumerate(people):
             for recording in recordings:
@@ -40,21 +41,15 @@ class Corpus:
                     if label in manifest.classes
                 ]
                 origin = (bounds[1] + APART) // manifest.step_us * manifest.step_us
-        self.sensors = {
-            name: Readings(
-                some[0].channels,
-                np.concatenate([one.time for one in some]),
-                np.concatenate([one.values for one in some]),
-            )
-            for name, some in parts.items()
-        }
+        self.sensors = {name: Readings.joined(some) for name, some in parts.items()}
         self.start, self.end, self.label, person_of, self.first, self.last = np.array(rows).T
         seconds = (self.end - self.start) / SECOND
         self.class_seconds = np.bincount(self.label, seconds, len(manifest.classes))
         weight = seconds / self.class_seconds[self.label] ** BALANCE
         self.odds = weight.cumsum()
-        edges = np.append(0, self.odds)[person_of.searchsorted(np.arange(len(people) + 1))]
-        self.person_edges = edges
+        self.person_edges = np.append(0, self.odds)[
+            person_of.searchsorted(np.arange(len(people) + 1))
+        ]
 
     def draw_person(self, rng: np.random.Generator) -> int:
         return int(self.person_edges.searchsorted(rng.random() * self.odds[-1], "right")) - 1

@@ -62,7 +62,9 @@ class LearnedPath(nn.Module):
     def _constant(self, name: str, value: Tensor) -> None:
         self.register_buffer(name, value, persistent=False)
 
-    def hold(self, state: Tensor, values: Tensor, observed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def hold(
+        self, state: Tensor, values: Tensor, observed: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """Return the new state, and each channel's faded value and freshness at every tick.
 
         `values` and `observed` are (ticks, batch, channels). The last two results are (ticks,

@@ -111,7 +111,9 @@ class StreamingFlowPath(nn.Module):
         path, change, fresh = (
             x.unflatten(0, (-1, self.ticks_per_step)) for x in (path, change, fresh)
         )
-        drive = self.driving((torch.tanh(self.weighing(path)) * self.along(change)).sum(1).flatten(2))
+        drive = self.driving(
+            (torch.tanh(self.weighing(path)) * self.along(change)).sum(1).flatten(2)
+        )
         below = self.summarise(path, change, fresh)
         below = below + drive
         for index, layer in enumerate(self.layers):
