@@ -1,0 +1,145 @@
+"""flowpath-edge replay."""
+
+import heapq
+import logging
+import math
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+import numpy as np
+
+from flowpath_edge.api import Labeller
+from flowpath_edge.cli import options
+from flowpath_edge.cli.timeline import timeline
+from flowpath_edge.daemon.settings import Settings, read_settings
+from flowpath_edge.errors import FlowPathError
+from flowpath_edge.pipeline.labels import Label
+from flowpath_edge.readings.faults import FAULTS, Faults
+from flowpath_edge.readings.recording import Recording
+from flowpath_edge.runtime.backend import BackendName
+
+log = logging.getLogger(__name__)
+
+SHARE = click.FloatRange(0, 1, max_open=True)
+SECONDS = click.FloatRange(0.001, 1e9)
+
+
+@click.command("replay")
+@click.argument(
+    "files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path)
+)
+@options.model
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "jsonl"]),
+    help="A timeline, or one label message for each step. [default: text]",
+)
+@click.option("--publish", "url", metavar="URL", help="Play into this broker, and label nothing.")
+@click.option("--stream", help="The stream's name. [default: the file's stem]")
+@click.option(
+    "--speed",
+    type=click.FloatRange(0, min_open=True),
+    help="With --publish: times real time, or inf. [default: 1]",
+)
+@options.config
+@options.backend
+@click.option("--fault", type=click.Choice(list(FAULTS)), help="Inject a fault of `evaluate`.")
+@click.option("--loss", type=SHARE, help="Lose each reading with this chance.")
+@click.option("--silence", type=SHARE, help="Silence each sensor for this share of the time.")
+@click.option("--spell", type=SECONDS, help="Mean seconds of a silence. [default: 2]")
+@click.option("--sensor-out", is_flag=True, default=None, help="Leave one sensor out.")
+@click.option("--channels-out", type=SHARE, help="Leave this share of the channels out.")
+@click.option("--period", type=SECONDS, help="Seconds until others are left out. [default: 60]")
+@click.option("--thinning", type=click.IntRange(1), help="Keep only every n-th reading.")
+@click.option("--seed", type=click.IntRange(0), default=0, help="Draws the faults. [default: 0]")
+def command(
+    files: tuple[Path, ...],
+    model: Path | None,
+    form: str | None,
+    url: str | None,
+    stream: str | None,
+    speed: float | None,
+    config: Path | None,
+    backend: BackendName | None,
+    fault: str | None,
+    seed: int,
+    **amounts: Any,
+) -> None:
+    """Label recordings through the daemon's pipeline, or play them into a broker.
+
+    Each FILE is a CSV or Parquet recording, and starts cold.
+    """
+    amounts = {name: value for name, value in amounts.items() if value is not None}
+    if any(math.isnan(value) for value in (speed or 1, *amounts.values())):
+        raise FlowPathError("An option is nan. Give a number.")
+    if url is None and speed is not None:
+        raise FlowPathError("--speed sets the pace of --publish. Add --publish URL, or drop it.")
+    if url is not None and (form or model or backend):
+        raise FlowPathError(
+            "--publish only sends readings, and the daemon labels them. Give --model and "
+            "--backend to `serve`, and leave out --format."
+        )
+    if stream is not None and len(files) > 1:
+        raise FlowPathError("--stream names one stream. Give one file, or leave it out.")
+    settings = read_settings(config, url, model=model, backend=backend)
+    faults = replace(FAULTS[fault or "clean"], **amounts)
+    recordings = (_opened(file, stream, faults, seed) for file in files)
+    if url is not None:
+        _publish(list(recordings), settings, speed or 1.0)
+        return
+    labellers: dict[Path | None, Labeller] = {}
+    for name, parts in recordings:
+        path = settings.models.get(name, settings.model)
+        if path not in labellers:
+            labellers[path] = Labeller(path, backend=settings.backend)
+        _print(labellers[path].label_recording(name, parts), form, name)
+
+
+def _opened(
+    file: Path, stream: str | None, faults: Faults, seed: int
+) -> tuple[str, Iterator[Recording]]:
+    """Return the stream's name and the file's parts, less what the faults remove."""
+    from flowpath_edge.readings.files import read_chunks
+
+    parts, rng = read_chunks(file), np.random.default_rng(seed)
+    first = next(parts)
+    start = first.start
+    return first.name if stream is None else stream, (
+        replace(part, sensors=faults.apply(part.sensors, start, rng))
+        for part in chain([first], parts)
+    )
+
+
+def _publish(
+    recordings: list[tuple[str, Iterator[Recording]]], settings: Settings, speed: float
+) -> None:
+    from flowpath_edge.daemon.publisher import messages, play
+
+    if len(dict(recordings)) < len(recordings):
+        raise FlowPathError(
+            "Two files have the same stem, and would be mixed in one stream. Rename one, or play "
+            "each in a call of its own with --stream."
+        )
+    timed = heapq.merge(*(messages(parts, name) for name, parts in recordings), key=lambda x: x[0])
+    log.info("Delivered %d messages.", play(timed, settings.broker, speed))
+
+
+def _print(labels: Iterable[Label], form: str | None, name: str) -> None:
+    labels = iter(labels)
+    first = next(labels, None)
+    if first is None:
+        log.warning("%r gave no label: its readings do not reach the end of one step.", name)
+    elif form == "jsonl":
+        encode = msgspec.json.Encoder().encode
+        sys.stdout.buffer.writelines(encode(label) + b"\n" for label in chain([first], labels))
+        sys.stdout.buffer.flush()
+    else:
+        for line in timeline(chain([first], labels)):
+            click.echo(line)

@@ -1,0 +1,67 @@
+"""Messages that are read and not yet decoded, in a queue for each stream.
+
+Reading a message costs less than labelling it. So a burst waits here and not in the broker, which
+would drop it unseen, and streams take turns, so that a loud one delays and loses only its own.
+"""
+
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterator
+
+# Bytes that a waiting message, and a stream's queue, cost beside the payloads.
+MESSAGE_COST, QUEUE_COST = 120, 1000
+# Bytes that a stream may hand over in its turn.
+TURN = 16_384
+
+Waiting = tuple[str, bytes]
+
+
+class Inbox:
+    """`shed` is told the stream of each message that is dropped to stay under `limit` bytes."""
+
+    def __init__(self, limit: int, shed: Callable[[str], None]) -> None:
+        self.limit, self._shed = limit, shed
+        self.size = 0
+        self._queues: OrderedDict[str, deque[Waiting]] = OrderedDict()
+        self._sizes: dict[str, int] = {}
+
+    def add(self, stream: str, sensor: str, payload: bytes) -> None:
+        size = len(payload) + MESSAGE_COST
+        queue = self._queues.get(stream)
+        if queue is None:
+            queue = self._queues[stream] = deque()
+            self._sizes[stream] = size
+            self.size += QUEUE_COST
+        else:
+            self._sizes[stream] += size
+        queue.append((sensor, payload))
+        self.size += size
+        if self.size > self.limit:
+            self.shrink(self.limit * 3 // 4)
+
+    def turns(self) -> Iterator[tuple[str, deque[Waiting]]]:
+        """Yield each stream's oldest messages, round and round, until none is left."""
+        while self._queues:
+            stream = next(iter(self._queues))
+            yield stream, self._take(stream, TURN)
+
+    def shrink(self, size: int) -> None:
+        """Drop the oldest messages of the streams that hold most, until `size` bytes are left."""
+        for stream in sorted(self._sizes, key=self._sizes.__getitem__, reverse=True):
+            if self.size <= size:
+                break
+            for _ in self._take(stream, self.size - size):
+                self._shed(stream)
+
+    def _take(self, stream: str, most: int) -> deque[Waiting]:
+        if self._sizes[stream] > most:
+            queue, taken, size = self._queues[stream], deque[Waiting](), 0
+            while size < most and len(queue) > 1:
+                taken.append(queue.popleft())
+                size += len(taken[-1][1]) + MESSAGE_COST
+            if taken:
+                self._queues.move_to_end(stream)
+                self._sizes[stream] -= size
+                self.size -= size
+                return taken
+        self.size -= self._sizes.pop(stream) + QUEUE_COST
+        return self._queues.pop(stream)
