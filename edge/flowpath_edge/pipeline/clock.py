@@ -33,6 +33,8 @@ FOLLOWING = 3600 * SECOND
 # A sensor must be this far back before its clock is followed with no steady lag to go by.
 FAR_BACK = 10 * SECOND
 HELD_MESSAGES = 2000
+# Drift is corrected by this much at a time, so that the sensor never seems to be missing.
+SLEW = SECOND // 4
 # From the year 2001 on, a time is taken for a date, and not for a count since power-on.
 DATES_FROM = 10**9 * SECOND
 
@@ -103,6 +105,8 @@ class Clock(msgspec.Struct):
             if link.deadline > self.heard:
                 reached = NEVER if link.frontier is None else link.frontier - int(link.disorder)
                 limit = min(limit, reached)
+            if link.behind and link.behind[0].first + link.offset >= self.closed:
+                limit = min(limit, *(run.first + link.offset for run in link.behind))
         may_be_misaligned = self.closed == NEVER and self.frontier - limit > JUMP
         if may_be_misaligned and self.heard - self.started < 1.5 * GRACE:
             return self.floor
@@ -120,6 +124,9 @@ class Clock(msgspec.Struct):
         """Let steps close up to the latest reading."""
         if any(_has_gone_back(link) for link in self.links):
             self._follow_back(world)
+        for link in self.links:
+            if link.behind:
+                self._let_go(link, len(link.behind), world)
         self.floor = self.frontier
 
     def expect_all(self, now: float) -> None:
@@ -155,16 +162,16 @@ class Clock(msgspec.Struct):
     def _place(self, link: Link, run: Message, silence: float, world: Surroundings) -> None:
         """Take readings with no jump among them."""
         first, last = run.first + link.offset, run.last + link.offset
+        if link.ahead:
+            self._judge_jump(link, first, last, world)
+        link.learn(first, last, silence)
         if link.frontier is not None:
-            if last < link.frontier - JUMP and last < max(self.closed, link.frontier - FAR):
+            if last < link.frontier - JUMP - link.disorder:
                 self._hold(link, run, world)
                 return
             if link.behind:
                 self._let_go(link, len(link.behind), world)
-        if link.ahead:
-            self._judge_jump(link, first, last, world)
         world.pending.add(self.slot, link.index, run, link.offset)
-        link.learn(first, last, silence)
         if link.frontier is None or last > link.frontier:
             link.deadline = link.heard + link.wait
         is_new_and_early = link.frontier is None and last < self.frontier - FAR_BACK
@@ -230,7 +237,6 @@ class Clock(msgspec.Struct):
                 self._discard_strays(link, len(run), away / SECOND, world)
             else:
                 world.pending.add(self.slot, link.index, run, link.offset)
-                link.learn(run.first + link.offset, run.last + link.offset, 0.0)
         del link.behind[:count]
 
     def _follow_back(self, world: Surroundings) -> None:
@@ -255,8 +261,8 @@ class Clock(msgspec.Struct):
         self.frontier = self.closed = self.floor = NEVER
         self.expect_all(self.heard)
         for link in self.links:
-            link.frontier, link.ahead, link.disorder = None, None, 0.0
-            link.offset = offsets.get(link.index, link.offset)
+            link.frontier, link.offset = None, offsets.get(link.index, link.offset)
+            link.forget_order()
         for link in self.links:
             self._release(link, world)
         world.tally.warn(self.stream, "clock_set", "its clock went back, and is followed")
@@ -272,13 +278,16 @@ class Clock(msgspec.Struct):
         """Give a sensor another offset, for its readings since its last jump as well."""
         by, link.offset = offset - link.offset, offset
         if link.behind:
+            world.pending.remove(self.slot, link.index, link.behind[0].first + offset, -NEVER)
+            link.frontier = None
             self._release(link, world)
         elif link.frontier is not None:
             world.pending.shift(self.slot, link.index, link.base, by)
             link.frontier, link.base = link.frontier + by, link.base + by
-            self.frontier = max(o.frontier for o in self.links if o.frontier is not None)
-            self.floor = min(self.floor, self.frontier)
-        link.ahead, link.disorder, self.mark = None, 0.0, NEVER
+        reached = (other.frontier for other in self.links if other.frontier is not None)
+        self.frontier = max(reached, default=NEVER)
+        self.floor, self.mark = min(self.floor, self.frontier), NEVER
+        link.forget_order()
         if abs(by) > SECOND:
             text = f"the clock of {quoted(link.name)} is mapped by {offset / SECOND:+.1f} s"
             world.tally.warn(self.stream, "clock_mapped", text)
@@ -290,7 +299,7 @@ class Clock(msgspec.Struct):
         tolerance = max(TRUSTED, 1.25 * max(link.rhythm for link in live))
         nearest, lag = steady[0], self.lag
         if lag is None or all(abs(_stream_lag(link) - lag) > tolerance for link in live):
-            if nearest.behind:
+            if _stays_behind(nearest):
                 self._follow_back(world)
                 return
             if self.closed == NEVER and len(steady) < len(live):
@@ -300,14 +309,19 @@ class Clock(msgspec.Struct):
         self.lag = lag = _stream_lag(agreeing[0]) if agreeing else lag
         is_dated = (self.heard - nearest.lag) * SECOND >= DATES_FROM
         if is_dated and self._distance_from_host(nearest) < abs(lag + self.host) - tolerance:
-            moves_back, self.lag = nearest.lag > lag, nearest.lag
-            if moves_back:
-                self._restart({o.index: _offset(o, self.lag, tolerance) for o in steady}, world)
-                return
+            self.lag = nearest.lag
+        if self.closed > (self.heard - self.lag + tolerance) * SECOND:
+            self._restart({o.index: _offset(o, self.lag, tolerance) for o in steady}, world)
+            return
         for link in steady:
             offset = _offset(link, self.lag, tolerance)
-            if abs(offset - link.offset) > STEADY * SECOND:
-                self._map(link, offset, world)
+            by = offset - link.offset
+            if link.behind and not _stays_behind(link):
+                self._let_go(link, len(link.behind), world)
+            if abs(by) < 1.25 * tolerance * SECOND and not link.behind and self.closed != NEVER:
+                by = max(-SLEW, min(by, SLEW))
+            if abs(by) > STEADY * SECOND or link.behind:
+                self._map(link, link.offset + by, world)
 
     def _distance_from_host(self, link: Link) -> float:
         return abs(link.lag + self.host)
@@ -321,7 +335,14 @@ def _offset(link: Link, lag: float, tolerance: float) -> int:
     """Return the offset that gives a sensor this lag. One that is in doubt is left as it is."""
     apart = link.lag - lag
     trusted = abs(apart) <= (tolerance / 2 if link.offset else tolerance)
-    return 0 if trusted and not link.behind else round(apart * SECOND)
+    return 0 if trusted else round(apart * SECOND)
+
+
+def _stays_behind(link: Link) -> bool:
+    """Return whether a sensor's steady lag is that of its held messages."""
+    return (
+        bool(link.behind) and abs(link.heard - link.behind[-1].last / SECOND - link.lag) < TRUSTED
+    )
 
 
 def _has_gone_back(link: Link) -> bool:

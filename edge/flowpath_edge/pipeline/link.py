@@ -17,7 +17,8 @@ SPARE_WAIT = 0.4
 FIRST_RHYTHM, SLOWEST_RHYTHM = 0.8, 10.0
 # Seconds in which a long rhythm, and an allowance for disorder, fade once they are not needed.
 RHYTHM_FADES_IN, DISORDER_FADES_IN = 5.0, 120.0
-LARGEST_DISORDER = 10 * SECOND
+# Readings from further back than this are not waited for.
+DEEPEST_DIP = 10 * SECOND
 
 # Clocks whose lags agree to this many seconds are trusted: a slow link looks just the same.
 TRUSTED = 2.0
@@ -37,7 +38,10 @@ class Link(msgspec.Struct):
     # The latest time that it has reached, and where its present unbroken run began.
     frontier: int | None = None
     base: int = 0
-    # How far behind its frontier readings have been arriving.
+    # How far behind its frontier readings have come: just now, before, and more than once. A
+    # single dip is more likely a redelivery or a clock being set, so only the last is waited for.
+    dip: float = 0.0
+    earlier_dip: float = 0.0
     disorder: float = 0.0
     # A jump forward that is not yet confirmed: its first and last time.
     ahead: tuple[int, int] | None = None
@@ -77,11 +81,17 @@ class Link(msgspec.Struct):
             self.rhythm = min(waited, SLOWEST_RHYTHM)
         elif silence < RHYTHM_FADES_IN:
             self.rhythm += (max(waited, 0.0) - self.rhythm) * silence / RHYTHM_FADES_IN
-        if first < self.frontier != last:
-            needed = min(1.5 * (self.frontier - first), LARGEST_DISORDER)
-            self.disorder = max(self.disorder, needed)
-        elif self.disorder:
-            self.disorder *= math.exp(-silence / DISORDER_FADES_IN)
+        if last > self.frontier:
+            if self.earlier_dip or self.dip:
+                fade = math.exp(-silence / DISORDER_FADES_IN)
+                self.disorder = max(self.disorder * fade, 1.5 * min(self.dip, self.earlier_dip))
+                self.earlier_dip, self.dip = max(self.earlier_dip * fade, self.dip), 0.0
+        elif last < self.frontier and self.frontier - first < DEEPEST_DIP:
+            self.dip = max(self.dip, self.frontier - first)
+
+    def forget_order(self) -> None:
+        """Drop what was learned of jumps and disorder, which a change of clock has explained."""
+        self.ahead, self.disorder, self.dip, self.earlier_dip = None, 0.0, 0.0, 0.0
 
     def watch_lag(self, last: int, arrival: float) -> bool:
         """Note a message's last own time, and return whether a window has ended steady."""

@@ -21,7 +21,7 @@ LONGEST_GAP = 10 * SECOND
 # A larger batch no longer fits a CPU's cache.
 LARGEST_BATCH = 256
 # Until a fresh state has seen this many ticks, its label is a guess.
-ENOUGH_TICKS = 3
+ENOUGH_TICKS = 4
 
 
 class Track(msgspec.Struct):

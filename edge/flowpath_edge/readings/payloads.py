@@ -1,4 +1,4 @@
-"""A sensor's message into arrays: one reading, a list of them, or columns, in JSON or MessagePack."""
+"""A message into arrays: one reading, a list of them, or columns, in JSON or MessagePack."""
 
 import math
 import re
@@ -143,7 +143,10 @@ def _plain(columns: list[Any], unit: float | None) -> Message:
 
 
 def _untidy(columns: list[Any], unit: float | None) -> Message:
-    """Read nulls, numbers as text, dates, and times that are absent or wild."""
+    """Read nulls, numbers as text, dates, and times that are absent or wild.
+
+    A time that is no time becomes the earliest there is, so that the clock counts it as a stray.
+    """
     rows = [None if column is None else _numbers(column) for column in columns]
     lengths = {len(row) for row in rows if row is not None}
     if len(lengths) > 1:
@@ -160,7 +163,8 @@ def _untidy(columns: list[Any], unit: float | None) -> Message:
     usable = np.abs(block[0]) < LATEST
     if not usable.any():
         raise BadMessage("bad_time", "its time is neither a number of seconds nor ISO 8601")
-    return Message.of_block(block[:, usable])
+    block[0, ~usable] = 1 - LATEST
+    return Message.of_block(block)
 
 
 def _all_null(column: Any) -> bool:
