@@ -10,7 +10,9 @@ commands = Commands(
         "import": "flowpath_train.cli.import_data",
         "fit": "flowpath_train.cli.fit",
         "evaluate": "flowpath_train.cli.evaluate",
+        "starter": "flowpath_train.cli.starter",
         "export": "flowpath_train.cli.export",
+        "paper": "flowpath_train.cli.paper",
     },
     help="Train, score and export FlowPath models.",
 )
