@@ -87,7 +87,7 @@ def _find_header(path: Path, text: str) -> Header:
     ]
     timed = [one for one in splits if "time" in map(column_name, one.names)]
     if not timed:
-        raise no_time_column(path, max((one.names for one in splits), key=len))
+        raise no_time_column(path, max(splits, key=lambda one: len(one.names)).names)
     return max(timed, key=lambda one: sum(name.strip()[:1].isalpha() for name in one.names))
 
 
