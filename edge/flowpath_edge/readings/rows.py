@@ -11,6 +11,8 @@ from flowpath_edge.readings.recording import LARGEST_VALUE, SECOND, Readings, Re
 # Longer than any dropout within an activity: nobody can say what happened in such a gap.
 LONGEST_LABELLED_GAP = 10 * SECOND
 
+Columns = dict[tuple[str, str], NDArray[np.float32]]
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -20,7 +22,7 @@ class Rows:
     """
 
     time: NDArray[np.int64]
-    columns: dict[tuple[str, str], NDArray[np.float32]]
+    columns: Columns
     label: NDArray[np.int32] | None = None
     classes: tuple[str, ...] = ()
 
@@ -61,7 +63,7 @@ def to_recording(name: str, rows: Rows) -> Recording:
         values = np.stack([rows.columns[sensor, one] for one in channels], axis=1, dtype=np.float32)
         observed = np.abs(values) <= LARGEST_VALUE
         values[~observed] = np.nan
-        readings = Readings(channels, rows.time, values)[observed.any(axis=1)]
+        readings = Readings(channels, rows.time, values)[np.flatnonzero(observed.any(axis=1))]
         if len(readings):
             sensors[sensor] = _without_repeats(readings)
     spans = () if rows.label is None else label_spans(rows.time, rows.label, rows.classes)
@@ -121,7 +123,7 @@ def to_rows(recording: Recording) -> Rows:
         )
     time = np.repeat(moments, repeats)
 
-    columns = {}
+    columns: Columns = {}
     for sensor, readings in recording.sensors.items():
         earlier_at_same_time = np.arange(len(readings)) - readings.time.searchsorted(readings.time)
         values = np.full((len(readings.channels), len(time)), np.nan, np.float32)

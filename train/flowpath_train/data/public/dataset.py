@@ -11,6 +11,7 @@ from pyarrow import csv
 
 from flowpath_edge.errors import FlowPathError
 from flowpath_edge.readings.recording import Recording
+from flowpath_edge.readings.rows import Columns
 from flowpath_edge.runtime.manifest import AXES
 
 UCI = "https://archive.ics.uci.edu/static/public"
@@ -70,8 +71,6 @@ def read_numbers(
     return np.column_stack(read_columns(path, types, separator, header).columns)
 
 
-def sensor_columns(
-    sensor: str, channels: Sequence[str], values: NDArray[np.float64]
-) -> dict[tuple[str, str], NDArray[np.float32]]:
+def sensor_columns(sensor: str, channels: Sequence[str], values: NDArray[np.float64]) -> Columns:
     """Return (rows, channels) as the columns of `Rows`."""
     return {(sensor, name): values[:, at].astype(np.float32) for at, name in enumerate(channels)}

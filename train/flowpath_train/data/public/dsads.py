@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from flowpath_edge.readings.recording import SECOND, Recording
-from flowpath_edge.readings.rows import Rows, to_recording
+from flowpath_edge.readings.rows import Columns, Rows, to_recording
 from flowpath_train.data.public.dataset import (
     UCI,
     DataSet,
@@ -52,7 +52,7 @@ def convert(run: str, files: list[Path]) -> Recording:
     values = np.concatenate(list(segments.values())).reshape(len(time), len(SENSORS), -1)
     # Lost readings are zeros, and in three activities only: as values they would leak the label.
     values[(values == 0).all(axis=2)] = np.nan
-    columns = {}
+    columns: Columns = {}
     for at, sensor in enumerate(SENSORS):
         columns |= sensor_columns(sensor, CHANNELS, values[:, at])
     return to_recording(activity, Rows(time, columns, np.zeros(len(time), np.int32), (activity,)))

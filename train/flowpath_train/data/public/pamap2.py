@@ -6,7 +6,7 @@ import numpy as np
 
 from flowpath_edge.errors import FlowPathError
 from flowpath_edge.readings.recording import SECOND, Recording
-from flowpath_edge.readings.rows import Rows, to_recording
+from flowpath_edge.readings.rows import Columns, Rows, to_recording
 from flowpath_train.data.public.dataset import (
     UCI,
     DataSet,
@@ -58,7 +58,7 @@ def convert(
     is_csv = file.suffix == ".csv"
     table = read_numbers(file, WIDTH, "," if is_csv else " ", header=is_csv)
 
-    columns = {}
+    columns: Columns = {}
     for sensor, first in FIRST_COLUMN.items():
         motion = table[:, first + MOTION]
         columns |= sensor_columns(sensor, vector_channels("acc", "gyro", "mag"), motion)

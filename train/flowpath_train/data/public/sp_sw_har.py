@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowpath_edge.readings.recording import Recording
+from flowpath_edge.readings.recording import Readings, Recording
 from flowpath_edge.readings.rows import Rows, to_recording
 from flowpath_train.data.public.dataset import (
     DataSet,
@@ -34,7 +34,7 @@ def convert(run: str, files: list[Path]) -> Recording:
     label = np.concatenate([rows.label for rows in devices if rows.label is not None])
     covered = (time >= lead.time[0]) & (time <= lead.time[-1])
     label[covered] = label[lead.time.searchsorted(time[covered], "right") - 1]
-    sensors = {}
+    sensors: dict[str, Readings] = {}
     for rows in devices:
         sensors |= to_recording(run, rows).sensors
     spans = to_recording(run, Rows(time, {}, label, ACTIVITIES)).spans
