@@ -143,13 +143,13 @@ class Client:
     """Publishes, and keeps what it hears on `topics`, at QoS 1 and across a broker's restart."""
 
     def __init__(self, broker, *topics, login=None):
-        self.heard, self._last, self._is_subscribed = [], None, False
+        self.heard, self.arrivals, self._last, self._is_subscribed = [], [], None, False
         wanted = [(topic, 1) for topic in topics or ("flowpath/activity/#", "flowpath/status/#")]
         name = f"test-{os.urandom(6).hex()}"
         self.mqtt = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2, name, clean_session=False)
         self.mqtt.on_connect = lambda client, *_: client.subscribe(wanted)
         self.mqtt.on_subscribe = lambda *_: setattr(self, "_is_subscribed", True)
-        self.mqtt.on_message = lambda _, __, one: self.heard.append((one.topic, one.payload))
+        self.mqtt.on_message = self._take
         self.mqtt.reconnect_delay_set(1, 1)
         if login:
             self.mqtt.username_pw_set(*login)
@@ -164,6 +164,10 @@ class Client:
     def __exit__(self, *_):
         self.mqtt.disconnect()
         self.mqtt.loop_stop()
+
+    def _take(self, _, __, message):
+        self.arrivals.append(time.time())
+        self.heard.append((message.topic, message.payload))
 
     def publish(self, topic, payload, retain=False):
         self._last = self.mqtt.publish(topic, payload, qos=1, retain=retain)

@@ -3,6 +3,6 @@
 from flowpath_edge.cli.group import Commands
 
 main = Commands(
-    {name: f"flowpath_edge.cli.{name}" for name in ("demo", "replay", "serve")},
+    {name: f"flowpath_edge.cli.{name}" for name in ("demo", "record", "replay", "serve", "watch")},
     help="Label the activity in sensor streams, live from MQTT or from recordings.",
 )

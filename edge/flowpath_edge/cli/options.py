@@ -24,3 +24,6 @@ config = click.option(
     type=click.Path(path_type=Path),
     help="The daemon's settings, as TOML. Options given here win over it.",
 )
+seconds = click.option(
+    "--seconds", type=click.FloatRange(0, min_open=True), help="Stop after so long."
+)

@@ -4,8 +4,9 @@ import heapq
 import logging
 import math
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -17,9 +18,13 @@ import numpy as np
 from flowpath_edge.api import Labeller
 from flowpath_edge.cli import options
 from flowpath_edge.cli.timeline import timeline
+from flowpath_edge.daemon.playback import label_capture
+from flowpath_edge.daemon.router import Router
 from flowpath_edge.daemon.settings import Settings, read_settings
 from flowpath_edge.errors import FlowPathError
 from flowpath_edge.pipeline.labels import Label
+from flowpath_edge.pipeline.tally import Tally
+from flowpath_edge.readings.captures import is_capture, read_capture
 from flowpath_edge.readings.faults import FAULTS, Faults
 from flowpath_edge.readings.recording import Recording
 from flowpath_edge.runtime.backend import BackendName
@@ -72,9 +77,9 @@ def command(
     seed: int,
     **amounts: Any,
 ) -> None:
-    """Label recordings through the daemon's pipeline, or play them into a broker.
+    """Label files through the daemon's pipeline, or play them into a broker.
 
-    Each FILE is a CSV or Parquet recording, and starts cold.
+    Each FILE is a CSV or Parquet recording, or a capture of `record`, and starts cold.
     """
     amounts = {name: value for name, value in amounts.items() if value is not None}
     if any(math.isnan(value) for value in (speed or 1, *amounts.values())):
@@ -90,16 +95,26 @@ def command(
         raise FlowPathError("--stream names one stream. Give one file, or leave it out.")
     settings = read_settings(config, url, model=model, backend=backend)
     faults = replace(FAULTS[fault or "clean"], **amounts)
-    recordings = (_opened(file, stream, faults, seed) for file in files)
+    captures = [file for file in files if is_capture(file)]
+    if captures and (stream is not None or faults != Faults()):
+        raise FlowPathError(
+            f"{captures[0]} is a capture, which is replayed as it arrived, under its own stream "
+            "names. Leave out --stream and the faults."
+        )
     if url is not None:
-        _publish(list(recordings), settings, speed or 1.0)
+        recordings = [_opened(file, stream, faults, seed) for file in files if file not in captures]
+        _publish(recordings, captures, settings, speed or 1.0)
         return
-    labellers: dict[Path | None, Labeller] = {}
-    for name, parts in recordings:
-        path = settings.models.get(name, settings.model)
-        if path not in labellers:
-            labellers[path] = Labeller(path, backend=settings.backend)
-        _print(labellers[path].label_recording(name, parts), form, name)
+    labeller = cache(partial(Labeller, backend=settings.backend))
+    for file in files:
+        if file in captures:
+            labels = label_capture(Router(settings, Tally()), *read_capture(file))
+        else:
+            name, parts = _opened(file, stream, faults, seed)
+            labels = labeller(settings.models.get(name, settings.model)).label_recording(
+                name, parts
+            )
+        _print(labels, form, file)
 
 
 def _opened(
@@ -118,24 +133,29 @@ def _opened(
 
 
 def _publish(
-    recordings: list[tuple[str, Iterator[Recording]]], settings: Settings, speed: float
+    recordings: list[tuple[str, Iterator[Recording]]],
+    captures: list[Path],
+    settings: Settings,
+    speed: float,
 ) -> None:
-    from flowpath_edge.daemon.publisher import messages, play
+    """Play all files side by side."""
+    from flowpath_edge.daemon.publisher import captured, messages, play
 
     if len(dict(recordings)) < len(recordings):
         raise FlowPathError(
             "Two files have the same stem, and would be mixed in one stream. Rename one, or play "
             "each in a call of its own with --stream."
         )
-    timed = heapq.merge(*(messages(parts, name) for name, parts in recordings), key=lambda x: x[0])
+    sources = [messages(parts, name) for name, parts in recordings]
+    sources += [captured(read_capture(file)[1]) for file in captures]
+    timed = heapq.merge(*sources, key=lambda one: one[0])
     log.info("Delivered %d messages.", play(timed, settings.broker, speed))
 
 
-def _print(labels: Iterable[Label], form: str | None, name: str) -> None:
-    labels = iter(labels)
+def _print(labels: Iterator[Label], form: str | None, file: Path) -> None:
     first = next(labels, None)
     if first is None:
-        log.warning("%r gave no label: its readings do not reach the end of one step.", name)
+        log.warning("%s gave no label: no usable readings reach the end of a step.", file)
     elif form == "jsonl":
         encode = msgspec.json.Encoder().encode
         sys.stdout.buffer.writelines(encode(label) + b"\n" for label in chain([first], labels))

@@ -1,9 +1,23 @@
 """Labels and users' names as text for a terminal."""
 
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from dataclasses import dataclass
 
 from flowpath_edge.pipeline.labels import Label
+
+
+@dataclass
+class Stretch:
+    """Consecutive labels of a stream that differ only in time and confidence."""
+
+    first: Label
+    end: float = 0.0
+    steps: int = 0
+    confidence: float = 0.0
+
+    def takes(self, label: Label) -> bool:
+        fields = "label", "since", "status", "missing"
+        return all(getattr(label, name) == getattr(self.first, name) for name in fields)
 
 
 def printable(text: str) -> str:
@@ -20,24 +34,24 @@ def remarks(label: Label) -> str:
 
 
 def timeline(labels: Iterable[Label]) -> Iterator[str]:
-    """Yield a line for each stretch of one stream with the same label, status and missing list.
-
-    Times count from the stream's first label.
-    """
-    origin = None
-    for _, stretch in groupby(labels, lambda one: (one.label, one.since, one.status, one.missing)):
-        first = last = next(stretch)
-        count, total = 1, first.confidence
-        for last in stretch:
-            count, total = count + 1, total + last.confidence
-        if origin is None:
-            origin = first.time
-            yield f"{printable(first.stream)}, from {origin:.1f} s on its clock"
-            yield f"{'from':>11} {'to':>11}  {'label':<20} confidence"
-        span = f"{_clock(first.time - origin):>11} {_clock(last.time - origin):>11}"
-        confidence = "" if first.label is None else f"{total / count:.2f}"
-        name = printable(first.label or "-")
-        yield f"{span}  {name:<20} {confidence:<10}  {remarks(first)}".rstrip()
+    """Yield a table of stretches for each stream. Times count from its first label."""
+    streams: dict[str, list[Stretch]] = {}
+    for label in labels:
+        stretches = streams.setdefault(label.stream, [])
+        if not (stretches and stretches[-1].takes(label)):
+            stretches.append(Stretch(label))
+        last = stretches[-1]
+        last.end, last.steps = label.time, last.steps + 1
+        last.confidence += (label.confidence - last.confidence) / last.steps
+    for stream, stretches in streams.items():
+        origin = stretches[0].first.time
+        yield f"{printable(stream)}, from {origin:.1f} s on its clock"
+        yield f"{'from':>11} {'to':>11}  {'label':<20} confidence"
+        for one in stretches:
+            span = f"{_clock(one.first.time - origin):>11} {_clock(one.end - origin):>11}"
+            confidence = "" if one.first.label is None else f"{one.confidence:.2f}"
+            name = printable(one.first.label or "-")
+            yield f"{span}  {name:<20} {confidence:<10}  {remarks(one.first)}".rstrip()
 
 
 def _clock(seconds: float) -> str:

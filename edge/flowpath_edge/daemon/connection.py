@@ -5,6 +5,7 @@ attempt has a new paho client, so all that must outlive a connection is kept her
 """
 
 import logging
+import math
 import secrets
 import select
 import ssl
@@ -30,6 +31,8 @@ log = logging.getLogger(__name__)
 KEEPALIVE = 20
 FIRST_RETRY, SLOWEST_RETRY = 0.1, 5.0
 COMPLAIN_EVERY = 60.0
+# Some MQTT 3.1.1 brokers misread an MQTT 5 greeting, and wait for more of it.
+ANSWER_WITHIN = 2.0
 # The most that MQTT 5 allows. Messages in flight do not count against a broker's queue, which by
 # default is far too short for a burst.
 RECEIVE_MAXIMUM = 65_535
@@ -46,6 +49,10 @@ class Outgoing(NamedTuple):
     retain: bool = False
 
 
+def new_client_id() -> str:
+    return f"flowpath-{secrets.token_hex(6)}"
+
+
 def _properties(packet: int, **values: int) -> Properties:
     properties = Properties(packet)
     for name, value in values.items():
@@ -56,6 +63,7 @@ def _properties(packet: int, **values: int) -> Properties:
 class Connection:
     """`keep` is the seconds for which the broker should queue our messages while we are away.
 
+    MQTT 3.1.1 can only ask for that for ever, so there it is asked only with a `client_id`.
     Until it has once been `ready`, a refusal raises `FlowPathError`, and so does a broker that is
     down, unless it is `patient`. From then on trouble is logged, and it tries again for ever.
     """
@@ -73,7 +81,7 @@ class Connection:
         on_ready: Callable[[], None] = lambda: None,
     ) -> None:
         self.broker, self.address = broker, broker.address()
-        self.client_id = client_id or f"flowpath-{secrets.token_hex(6)}"
+        self.client_id = client_id or new_client_id()
         self.outbox: deque[Outgoing] = deque()
         self.topics = set(topics)
         # Subscriptions that the broker may still hold, and should not.
@@ -88,9 +96,10 @@ class Connection:
         self._in_flight: dict[int, Outgoing] = {}
         self._asked: dict[int | None, list[str]] = {}
         self._window = 0
-        self._clean = not keep
-        self._is_old = broker.protocol == "3.1.1"
+        self._clean, self._is_known = not keep, client_id is not None
+        self._is_old, self._knows_five = broker.protocol == "3.1.1", False
         self._verdict: FlowPathError | None = None
+        self._answer_by = math.inf
         self._ready_since, self._retry_at, self._delay = 0.0, 0.0, FIRST_RETRY
         self._complaints: dict[str, float] = {}
         broker.login(), broker.tls()
@@ -100,9 +109,12 @@ class Connection:
         return len(self.outbox) + len(self._in_flight)
 
     @property
-    def has_wide_window(self) -> bool:
-        """Whether the broker goes on sending while we leave its messages unacknowledged."""
-        return not self._is_old
+    def can_nap(self) -> bool:
+        """Whether nothing is held up if the socket is left alone for a moment.
+
+        An MQTT 3.1.1 broker stops sending when a few messages are unacknowledged.
+        """
+        return not (self._is_old or self.outbox)
 
     def subscribe(self, topics: Iterable[str]) -> None:
         """Listen to these topics from now on, and to no others."""
@@ -119,6 +131,7 @@ class Connection:
         elif self._client.wire.unread:
             return
         else:
+            seconds = min(seconds, self._answer_by - time.monotonic())
             readers.append(self._client.wire.fileno())
             writers = readers[-1:] if self._client.wire.unsent else []
         select.select(readers, writers, [], max(min(seconds, KEEPALIVE / 4), 0))
@@ -131,14 +144,18 @@ class Connection:
         client, end, is_drained = self._client, now + seconds, True
         while client is not None and client is self._client and client.wire.fill():
             wire, loop_read = client.wire, client.loop_read
-            while not loop_read() and wire.unread:
+            while not loop_read() and wire.unread and client is self._client:
                 pass
             self.write()
             if time.monotonic() > end:
                 is_drained = False
                 break
+        if self._client and now > self._answer_by:
+            self._client.wire.close()
+            self._may_fall_back()
         if self._client:
             self._client.loop_misc()
+            self.write()
         if verdict := self._verdict:
             self._verdict = None
             if not self.connections:
@@ -193,7 +210,7 @@ class Connection:
         client = WiredClient(
             CallbackAPIVersion.VERSION2,
             self.client_id,
-            clean_session=self._clean if self._is_old else None,
+            clean_session=(self._clean or not self._is_known) if self._is_old else None,
             protocol=MQTTv311 if self._is_old else MQTTv5,
             reconnect_on_failure=False,
         )
@@ -227,6 +244,8 @@ class Connection:
             # With this callback set, paho queues its packets until `loop_write`.
             client.on_socket_register_write = lambda *_: None
             self._client = client
+            if self.broker.protocol == "auto" and not (self._is_old or self._knows_five):
+                self._answer_by = time.monotonic() + ANSWER_WITHIN
             self.write()
 
     def _connected(
@@ -246,8 +265,13 @@ class Connection:
             self._let_go()
             self._back_off()
             return
+        self._answer_by, self._knows_five = math.inf, not self._is_old
+        was_clean, self._clean = self._clean, not self._keep
+        if self._is_old and self._is_known and was_clean and self._keep:
+            # In MQTT 3.1.1, a session that starts clean also ends with its connection.
+            self.close()
+            return
         self._window = min(WINDOW, getattr(offer, "ReceiveMaximum", WINDOW))
-        self._clean = not self._keep
         self._ask_for(self.topics)
 
     def _ask_for(self, topics: set[str]) -> None:
@@ -294,16 +318,17 @@ class Connection:
     def _disconnected(
         self, client: Any, _: Any, flags: DisconnectFlags, reason: ReasonCode, __: Any
     ) -> None:
-        if client is not self._client:
+        if self._client is None:
             return
-        was_accepted, error = self._window > 0, client.wire.error
+        wire = self._client.wire
+        was_accepted, error = self._window > 0, wire.error
         if self.ready and time.monotonic() - self._ready_since > SLOWEST_RETRY:
             self._delay = FIRST_RETRY
         if not (was_accepted or isinstance(error, ssl.SSLError)) and self._may_fall_back():
             return
         self._let_go()
         if was_accepted:
-            cause = error or ("it closed the connection" if client.wire.ended else reason)
+            cause = error or ("it closed the connection" if wire.ended else reason)
             self._complaints.pop("unreachable", None)
             self._complain(f"Lost the broker {self.address} ({cause}). Trying again.", "lost")
             self._back_off()
@@ -347,7 +372,7 @@ class Connection:
         self.outbox.extendleft(reversed(self._in_flight.values()))
         self._in_flight.clear()
         self._asked.clear()
-        self._client, self._window, self.ready = None, 0, False
+        self._client, self._window, self.ready, self._answer_by = None, 0, False, math.inf
 
     def _back_off(self) -> None:
         self._is_old = self.broker.protocol == "3.1.1"

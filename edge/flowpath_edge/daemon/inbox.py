@@ -20,7 +20,7 @@ class Inbox:
 
     def __init__(self, limit: int, shed: Callable[[str], None]) -> None:
         self.limit, self._shed = limit, shed
-        self.size = 0
+        self.size = self.count = 0
         self._queues: OrderedDict[str, deque[Waiting]] = OrderedDict()
         self._sizes: dict[str, int] = {}
 
@@ -35,6 +35,7 @@ class Inbox:
             self._sizes[stream] += size
         queue.append((sensor, payload))
         self.size += size
+        self.count += 1
         if self.size > self.limit:
             self.shrink(self.limit * 3 // 4)
 
@@ -49,7 +50,12 @@ class Inbox:
         for stream in sorted(self._sizes, key=self._sizes.__getitem__, reverse=True):
             if self.size <= size:
                 break
-            for _ in self._take(stream, self.size - size):
+            self.shed(stream, self.size - size)
+
+    def shed(self, stream: str, size: int | None = None) -> None:
+        """Drop so many bytes of a stream's oldest messages, or all of them."""
+        if stream in self._queues:
+            for _ in self._take(stream, size or self._sizes[stream]):
                 self._shed(stream)
 
     def _take(self, stream: str, most: int) -> deque[Waiting]:
@@ -62,6 +68,8 @@ class Inbox:
                 self._queues.move_to_end(stream)
                 self._sizes[stream] -= size
                 self.size -= size
+                self.count -= len(taken)
                 return taken
         self.size -= self._sizes.pop(stream) + QUEUE_COST
+        self.count -= len(self._queues[stream])
         return self._queues.pop(stream)

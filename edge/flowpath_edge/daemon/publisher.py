@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from flowpath_edge.daemon.broker import Broker
 from flowpath_edge.daemon.connection import WINDOW, Connection, Outgoing
-from flowpath_edge.daemon.topics import readings_topic
+from flowpath_edge.daemon.topics import READINGS, level, readings_topic
 from flowpath_edge.errors import FlowPathError
 from flowpath_edge.pipeline.recordings import pieces
+from flowpath_edge.readings.captures import Entry
 from flowpath_edge.readings.payloads import encode
 from flowpath_edge.readings.recording import SECOND, Recording
 
@@ -39,6 +40,15 @@ def messages(parts: Iterable[Recording], stream: str) -> Iterator[Timed]:
                 yield (batch - start) * BATCH / SECOND, message
 
 
+def captured(entries: Iterable[Entry]) -> Iterator[Timed]:
+    """Yield a capture's readings messages, each due at its arrival. Retained ones were not sent."""
+    for entry in entries:
+        if entry.topic and entry.topic.startswith(READINGS) and not entry.retained:
+            for name in filter(None, entry.topic.split("/")):
+                level(name, "stream or sensor")
+            yield entry.arrival, Outgoing(entry.topic, entry.payload)
+
+
 def play(timed: Iterable[Timed], broker: Broker | str, speed: float = 1.0) -> int:
     """Send each message when it is due, and return their number once the broker has them all."""
     connection = Connection(Broker(broker) if isinstance(broker, str) else broker)
@@ -46,11 +56,12 @@ def play(timed: Iterable[Timed], broker: Broker | str, speed: float = 1.0) -> in
     try:
         while not connection.ready:
             connection.turn(1.0)
-        for count, (due, message) in enumerate(timed, 1):  # noqa: B007
+        for due, message in timed:
             start = start or time.monotonic() - due / speed
             while (early := start + due / speed - time.monotonic()) > 0:
                 connection.turn(early)
             connection.outbox.append(message)
+            count += 1
             if connection.undelivered >= WINDOW or connection.refused:
                 _deliver(connection, WINDOW // 2)
         _deliver(connection, 0)

@@ -1,11 +1,12 @@
 """From a topic to a stream, a sensor and that stream's pipeline. There is one for each model."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from flowpath_edge.daemon.settings import Settings
 from flowpath_edge.daemon.topics import LONGEST_NAME, READINGS, is_level
 from flowpath_edge.pipeline.labels import Label
-from flowpath_edge.pipeline.pipeline import Pipeline
+from flowpath_edge.pipeline.pipeline import Pipeline, Stream
 from flowpath_edge.pipeline.tally import Tally, quoted
 from flowpath_edge.runtime.backend import open_backend
 from flowpath_edge.runtime.folder import load_model
@@ -47,6 +48,18 @@ class Router:
     def pipeline(self, stream: str) -> Pipeline:
         return self._own.get(stream, self._usual)
 
+    def streams(self) -> Iterator[Stream]:
+        for pipeline in self.pipelines.values():
+            yield from pipeline.streams.values()
+
+    def resume(self, now: float, away: float) -> None:
+        """Hold no stream's silence against it for the last `away` seconds: nobody listened."""
+        for stream in self.streams():
+            if not stream.clock.offline:
+                stream.clock.expect_all(now)
+                for link in stream.clock.links:
+                    link.heard = min(link.heard + away, now)
+
     def route(self, topic: str, retained: bool) -> Route | None:
         """Return whose message this is, or count it as received and dropped."""
         route = self._routes.get(topic)
@@ -79,6 +92,13 @@ class Router:
 
     def advance(self, now: float | None = None) -> list[Label]:
         return [label for one in self.pipelines.values() for label in one.advance(now)]
+
+    def catch_up(self, now: float | None = None) -> list[Label]:
+        """Advance until nothing more can close."""
+        labels = self.advance(now)
+        while self.busy:
+            labels += self.advance()
+        return labels
 
     def flush(self) -> list[Label]:
         return [label for one in self.pipelines.values() for label in one.flush()]

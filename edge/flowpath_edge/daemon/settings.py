@@ -25,8 +25,7 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     streams: Count = MOST_STREAMS
     pending_readings: Count = MOST_PENDING
-    inbox_megabytes: Count = 64
-    outbox_labels: Count = 100_000
+    inbox_megabytes: Count = 128
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
