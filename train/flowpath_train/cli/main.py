@@ -12,6 +12,7 @@ commands = Commands(
         "evaluate": "flowpath_train.cli.evaluate",
         "starter": "flowpath_train.cli.starter",
         "export": "flowpath_train.cli.export",
+        "tune": "flowpath_train.cli.tune",
         "paper": "flowpath_train.cli.paper",
     },
     help="Train, score and export FlowPath models.",

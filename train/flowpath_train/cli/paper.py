@@ -107,3 +107,51 @@ def pamap2_command(
     windows = pamap2.load(source, activities, out)
     splits = [split] if split else list(pamap2.SPLITS)
     click.echo(pamap2.run(windows, recipe, chosen, splits, folder=out, **more))
+
+
+@command.command("pictures")
+@click.argument("data", type=EXISTING)
+@click.option("--out", type=FOLDER, required=True, help="The folder for the pictures.")
+@click.option(
+    "--model",
+    "models",
+    type=EXISTING,
+    multiple=True,
+    help="A saved FlowPathClassifier, or a streaming model's folder. Repeats.",
+)
+@click.option(
+    "--missing",
+    type=click.IntRange(0, 95),
+    default=50,
+    show_default=True,
+    help="The percent of values to remove.",
+)
+@click.option(
+    "--case", type=click.IntRange(0), default=0, help="Which test case, or which ten seconds."
+)
+@click.option("--channel", "channels", type=int, multiple=True, help="A channel to pair. Repeats.")
+@click.option("--sensor", help="The recording's sensor to show.  [default: the model's first]")
+def pictures_command(
+    data: Path,
+    out: Path,
+    models: tuple[Path, ...],
+    missing: int,
+    case: int,
+    channels: tuple[int, ...],
+    sensor: str | None,
+) -> None:
+    """Draw learned paths beside the observations, with their phase plots and densities.
+
+    DATA is one UEA/UCR set's folder, for window models; without --model, a flow and an MLP are
+    trained on it. Or DATA is a recording, for streaming models.
+    """
+    from flowpath_train.paper import pictures, scenes
+
+    if data.is_dir():
+        scene = scenes.of_data_set(data, models, missing, case, out)
+    else:
+        scene = scenes.of_recording(data, models, missing, case, sensor)
+    files = pictures.draw(
+        scene.observed, scene.paths, out, complete=scene.complete, channels=channels
+    )
+    click.echo("\n".join(map(str, files)))

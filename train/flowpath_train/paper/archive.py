@@ -25,12 +25,24 @@ class Examples(NamedTuple):
     def take(self, cases: NDArray[Any]) -> "Examples":
         return Examples(self.X[cases], self.y[cases])
 
+    def among(self, labels: NDArray[Any]) -> "Examples":
+        """Return the cases whose class is one of `labels`."""
+        return self.take(np.isin(self.y, labels))
+
+
+def _train_files(folder: Path) -> list[Path]:
+    """Return .tsv files and then .ts files, which are the ones to use where a set has both."""
+    patterns = "*_TRAIN.tsv", "*/*_TRAIN.tsv", "*_TRAIN.ts", "*/*_TRAIN.ts"
+    return [file for pattern in patterns for file in folder.glob(pattern)]
+
+
+def holds_sets(folder: Path) -> bool:
+    return bool(_train_files(folder))
+
 
 def find_sets(folder: Path) -> dict[str, Path]:
     """Return each data set's training file. `folder` is one set's own, or holds several."""
-    files = sorted([*folder.glob("*_TRAIN.ts*"), *folder.glob("*/*_TRAIN.ts*")], reverse=True)
-    files = [file for file in files if file.suffix in (".ts", ".tsv")]
-    found = {file.stem.removesuffix("_TRAIN"): file for file in files}
+    found = {file.stem.removesuffix("_TRAIN"): file for file in _train_files(folder)}
     if not found:
         raise FlowPathError(f"{folder} holds no UEA/UCR data set. {LAYOUT}")
     return dict(sorted(found.items()))

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, check_random_state
@@ -131,9 +131,8 @@ class FlowPathClassifier(ClassifierMixin, BaseEstimator, Training, WindowShape):
         if not isinstance(settings["random_state"], int):
             settings["random_state"] = None
         saved = _Saved(settings, self.classes_.tolist(), self.scaling_, self.knots_, self.timed_)
-        save_file(
-            self.network_.state_dict(), file, {"flowpath": msgspec.json.encode(saved).decode()}
-        )
+        metadata = {"flowpath": msgspec.json.encode(saved).decode()}
+        Path(file).write_bytes(save(self.network_.state_dict(), metadata))
 
     @classmethod
     def load(cls, file: Path | str) -> "FlowPathClassifier":

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -16,6 +16,7 @@ from flowpath_edge.progress import progress_bar
 from flowpath_train.paper.classifier import FlowPathClassifier
 
 Scores = dict[str, Any]
+Stored = TypeVar("Stored")
 
 
 class Fit(NamedTuple):
@@ -65,7 +66,7 @@ def complete(fits: list[Fit], folder: Path) -> list[Result]:
             del settings["device"]
             key = hashlib.sha256(msgspec.json.encode([settings, fit.data], order="sorted"))
             file = folder / f"{name.replace(os.sep, '_')}-{key.hexdigest()[:10]}.json"
-            result = _read(file)
+            result = read_json(file, Result)
             if result is None:
                 start = time.process_time()
                 scores = fit.run(fit.classifier, partial(show, len(results)))
@@ -76,9 +77,9 @@ def complete(fits: list[Fit], folder: Path) -> list[Result]:
     return results
 
 
-def _read(file: Path) -> Result | None:
+def read_json(file: Path, kind: type[Stored]) -> Stored | None:
     """Return None for a file that is absent, or was cut short."""
     try:
-        return msgspec.json.decode(file.read_bytes(), type=Result)
+        return msgspec.json.decode(file.read_bytes(), type=kind)
     except (FileNotFoundError, msgspec.DecodeError):
         return None

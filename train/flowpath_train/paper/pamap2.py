@@ -82,7 +82,7 @@ def _score(
     seed = classifier.random_state
     split = (random_split if kind == "random" else split_by_people)(windows, seed)
     train, validation, test = map(windows.examples.take, split)
-    validation = validation.take(np.isin(validation.y, train.y))
+    validation = validation.among(train.y)
     watched = validation if classifier.patience and len(validation.y) else None
     classifier.fit(*train, validation=watched, on_progress=on_progress)
     scores = {}

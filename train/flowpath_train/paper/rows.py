@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -21,12 +21,14 @@ class Rows(msgspec.Struct, forbid_unknown_fields=True):
 
     settings: Settings = {}
     sets: dict[str, Settings] = {}
-    rows: dict[str, Settings] = msgspec.field(default_factory=lambda: {"flowpath": {}})
+    rows: Annotated[dict[str, Settings], msgspec.Meta(min_length=1)] = msgspec.field(
+        default_factory=lambda: {"flowpath": {}}
+    )
 
     @classmethod
     def read(cls, file: Path) -> "Rows":
         try:
-            recipe = msgspec.toml.decode(file.read_bytes(), type=cls)
+            recipe = msgspec.toml.decode(file.read_text("utf-8-sig"), type=cls)
             for row in recipe.rows:
                 for name in ("", *recipe.sets):
                     recipe.classifier(row, name)

@@ -46,7 +46,7 @@ def cut_windows(people: dict[str, list[Recording]], activities: int | None = Non
     for person, recordings in people.items():
         for recording in recordings:
             for span in recording.spans:
-                grid = _on_grid(recording, span, sensors, tick)
+                grid = on_grid(recording, span, sensors, tick)
                 for first in range(0, grid.shape[1] - SAMPLES + 1, SAMPLES // 2):
                     found.append((grid[:, first : first + SAMPLES], span.label, person))
     kept = dict(Counter(label for _, label, _ in found).most_common(activities))
@@ -60,7 +60,7 @@ def cut_windows(people: dict[str, list[Recording]], activities: int | None = Non
     return Windows(Examples(with_values_removed(X, REMOVED, seed=0), y), who, owners)
 
 
-def _on_grid(
+def on_grid(
     recording: Recording, span: Span, sensors: tuple[Sensor, ...], tick: int
 ) -> NDArray[np.float32]:
     """Return the span as (channels, samples), with NaN where nothing was observed."""
