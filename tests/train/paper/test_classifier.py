@@ -1,5 +1,6 @@
 """FlowPathClassifier as a scikit-learn user meets it."""
 
+import pickle
 import subprocess
 import sys
 
@@ -130,6 +131,11 @@ def test_a_saved_classifier_predicts_the_same(waves, fitted, tmp_path):
     assert loaded.get_params() == fitted.get_params()
     assert np.array_equal(loaded.predict_proba(waves[0]), fitted.predict_proba(waves[0]))
     assert np.array_equal(loaded.predict(waves[0]), fitted.predict(waves[0]))
+
+
+def test_a_fitted_classifier_can_pass_between_joblibs_processes(waves, fitted):
+    sent = pickle.loads(pickle.dumps(fitted))
+    assert np.array_equal(sent.predict_proba(waves[0]), fitted.predict_proba(waves[0]))
 
 
 def test_loading_another_file_says_so(tmp_path):

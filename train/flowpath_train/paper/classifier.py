@@ -16,7 +16,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
-from torch import nn
+from torch import Tensor, nn
 
 from flowpath_train.fitting.optimiser import choose_device
 from flowpath_train.models.window import WindowFlowPath, WindowShape
@@ -96,7 +96,7 @@ class FlowPathClassifier(ClassifierMixin, BaseEstimator, Training, WindowShape):
                 data, held_out = _hold_out(data)
             network = settings._network(len(self.scaling_.mean), len(self.classes_)).to(device)
             self.history_ = train(network, data, held_out, self.knots_, settings, on_progress)
-        self.network_ = network.cpu().eval()
+        self.network_, self._fitted_as = network.cpu().eval(), settings
         return self
 
     def predict_proba(self, X: Any, times: Any = None) -> NDArray[np.float64]:
@@ -127,7 +127,7 @@ class FlowPathClassifier(ClassifierMixin, BaseEstimator, Training, WindowShape):
     def save(self, file: Path | str) -> None:
         """Write the fitted classifier as one safetensors file. Nothing in it is pickled."""
         check_is_fitted(self)
-        settings = self.checked().get_params()
+        settings = self._fitted_as.get_params()
         if not isinstance(settings["random_state"], int):
             settings["random_state"] = None
         saved = _Saved(settings, self.classes_.tolist(), self.scaling_, self.knots_, self.timed_)
@@ -142,15 +142,14 @@ class FlowPathClassifier(ClassifierMixin, BaseEstimator, Training, WindowShape):
                 saved = msgspec.json.decode((stored.metadata() or {})["flowpath"], type=_Saved)
                 weights = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
             model = cls(**saved.settings)
-            with torch.random.fork_rng([]):
-                model.network_ = model._network(len(saved.scaling.mean), len(saved.classes)).eval()
-            model.network_.load_state_dict(weights)
+            model.classes_, model.scaling_ = np.array(saved.classes), saved.scaling
+            model.knots_, model.timed_ = saved.knots, saved.timed
+            model._fitted_as = model.checked()
+            model._restore(weights)
         except (SafetensorError, KeyError, TypeError, RuntimeError, msgspec.DecodeError) as error:
             raise BadInput(
                 f"{file} is not a saved classifier. Give a file that FlowPathClassifier.save wrote."
             ) from error
-        model.classes_, model.scaling_ = np.array(saved.classes), saved.scaling
-        model.knots_, model.timed_ = saved.knots, saved.timed
         return model
 
     def checked(self) -> "FlowPathClassifier":
@@ -171,6 +170,11 @@ class FlowPathClassifier(ClassifierMixin, BaseEstimator, Training, WindowShape):
     def _network(self, channels: int, classes: int) -> nn.Module:
         return WindowFlowPath(channels, classes, self)
 
+    def _restore(self, weights: dict[str, Tensor]) -> None:
+        with torch.random.fork_rng([]):
+            self.network_ = self._fitted_as._network(len(self.scaling_.mean), len(self.classes_))
+        self.network_.eval().load_state_dict(weights)
+
     def _series(self, X: Any, times: Any = None) -> Series:
         if self.timed_ != (times is not None):
             raise BadInput(
@@ -188,6 +192,18 @@ class FlowPathClassifier(ClassifierMixin, BaseEstimator, Training, WindowShape):
         if unknown := np.setdiff1d(y, self.classes_).tolist():
             raise BadInput(f"The validation labels {unknown} are not in y. Leave those cases out.")
         return Labelled(series, torch.from_numpy(self.classes_.searchsorted(y)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """joblib pickles estimators between processes, and torch cannot pickle a flow's caps."""
+        state = dict(super().__getstate__())
+        if "network_" in state:
+            state["network_"] = self.network_.state_dict()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "network_" in state:
+            self._restore(state["network_"])
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "network_")
