@@ -39,9 +39,9 @@ def cost(broker, model):
     return (after[CPU] - before[CPU]) / wearer_seconds
 
 
-def run(broker, model, streams, *, share, seconds, qos, speed=1.0):
+def run(broker, model, streams, *, share, seconds, qos, speed=1.0, batch=0.2):
     """Load a daemon, beside one wearer who goes on afterwards. Return its figures."""
-    crowd = Wearers(model, streams, start=0, rate=100)
+    crowd = Wearers(model, streams, start=0, rate=100, batch=batch)
     one = Wearers(model, 1, start=0, rate=100, prefix="probe")
     config = broker.folder / "daemon.toml"
     config.write_text("heartbeat = 0.2" if streams < 100 else "heartbeat = 1.0")
@@ -79,6 +79,7 @@ def run(broker, model, streams, *, share, seconds, qos, speed=1.0):
             "seconds_until_nothing_waits": round(caught_up - ended, 1),
             "dropped": dropped(after),
             "queue_drops": int(after["queue_drops_total"]),
+            "says_so": "broker's queue is dropped" in daemon.log,
             "unaccounted": unaccounted(after),
         }
 
@@ -89,7 +90,8 @@ def run(broker, model, streams, *, share, seconds, qos, speed=1.0):
 @click.option("--times", default=10.0, help="The load, over what it can carry.")
 @click.option("--seconds", default=20.0)
 @click.option("--qos", type=click.IntRange(0, 1), default=1)
-def main(model, share, times, seconds, qos):
+@click.option("--flood/--no-flood", default=True)
+def main(model, share, times, seconds, qos, flood):
     with Mosquitto(*example_tuning()) as broker:
         each = cost(broker, model)
         load = run(
@@ -98,9 +100,13 @@ def main(model, share, times, seconds, qos):
     load["times_what_it_can_carry"] = round(
         load["wearers_worth"] * each / load["share_of_a_core"], 1
     )
-    with Mosquitto(*example_tuning()) as broker:
-        flood = run(broker, model, 10, share=1, seconds=seconds, qos=0, speed=500)
-    results = {"cpu_microseconds_a_wearer_second": round(each * 1e6), "load": load, "flood": flood}
+    results = {"cpu_microseconds_a_wearer_second": round(each * 1e6), "load": load}
+    if flood:
+        with Mosquitto(*example_tuning()) as broker:
+            fast = {"speed": 60, "batch": 10}
+            results["flood"] = run(
+                broker, model, 20, share=2 * share, seconds=seconds, qos=0, **fast
+            )
     click.echo(json.dumps(results, indent=2))
 
 

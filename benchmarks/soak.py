@@ -16,12 +16,15 @@ from benchmarks.wearers import Wearers, dropped, example_tuning, model_option, u
 from flowpath_edge import Labeller
 from tests.broker import Client, Daemon, Mosquitto, wait_for
 
+# As in the systemd unit.
+RESTART_SEC = 1
+
 
 @click.command(help=__doc__)
 @model_option
 @click.option("--streams", default=200)
 @click.option("--phase", default=15.0, help="Seconds between one mishap and the next.")
-@click.option("--down", default=5.0, help="Seconds for which each mishap lasts.")
+@click.option("--down", default=5.0, help="Seconds for which a stop lasts.")
 def main(model, streams, phase, down):
     wearers = Wearers(model, streams, start=0, kinds=min(streams, 5), garbage=0.01)
     with (
@@ -60,7 +63,7 @@ def main(model, streams, phase, down):
                 (daemon.metrics() for _ in range(20)), key=lambda x: abs(unaccounted(x))
             )
             daemon.stop(signal.SIGKILL)
-            time.sleep(down)
+            time.sleep(RESTART_SEC)
             restarted = time.time()
             daemon.start()
             broker_stopped = go_on()

@@ -10,7 +10,7 @@ import secrets
 import select
 import ssl
 import time
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -30,16 +30,16 @@ log = logging.getLogger(__name__)
 # Seconds.
 KEEPALIVE = 20
 FIRST_RETRY, SLOWEST_RETRY = 0.1, 5.0
-COMPLAIN_EVERY = 60.0
+ACKNOWLEDGE_WITHIN, COMPLAIN_EVERY = 10.0, 60.0
 # Some MQTT 3.1.1 brokers misread an MQTT 5 greeting, and wait for more of it.
 ANSWER_WITHIN = 2.0
-# The most that MQTT 5 allows. Messages in flight do not count against a broker's queue, which by
-# default is far too short for a burst.
+# The most that MQTT 5 allows. With fewer in flight, the rest of a burst would wait in the
+# broker's queue, which by default is far too short for it.
 RECEIVE_MAXIMUM = 65_535
 # An MQTT 5 broker keeps anything larger from us. Payloads between the two limits are counted.
 LARGEST_PACKET = 16 * LARGEST_PAYLOAD
 # Our own messages in flight, unless the broker asks for fewer.
-WINDOW = 1000
+WINDOW = 10_000
 
 
 class Outgoing(NamedTuple):
@@ -93,7 +93,8 @@ class Connection:
         self._on_message, self._on_ready = on_message, on_ready
         self._keep, self._will, self._patient = keep, will, patient
         self._client: WiredClient | None = None
-        self._in_flight: dict[int, Outgoing] = {}
+        self._in_flight: OrderedDict[int, Outgoing] = OrderedDict()
+        self._acknowledged = 0.0
         self._asked: dict[int | None, list[str]] = {}
         self._window = 0
         self._clean, self._is_known = not keep, client_id is not None
@@ -128,7 +129,7 @@ class Connection:
         readers, writers = list(others), []
         if self._client is None:
             seconds = min(seconds, self._retry_at - time.monotonic())
-        elif self._client.wire.unread:
+        elif self._client.wire.has_more:
             return
         else:
             seconds = min(seconds, self._answer_by - time.monotonic())
@@ -150,6 +151,13 @@ class Connection:
             if time.monotonic() > end:
                 is_drained = False
                 break
+        if not (self._in_flight and is_drained):
+            self._acknowledged = now
+        elif now - self._acknowledged > ACKNOWLEDGE_WITHIN:
+            self._complain(
+                f"The broker {self.address} acknowledges nothing. Connecting anew.", "mute"
+            )
+            self.close()
         if self._client and now > self._answer_by:
             self._client.wire.close()
             self._may_fall_back()
@@ -173,6 +181,8 @@ class Connection:
                 message = outbox.popleft()
                 mid = client.publish(*message).mid
                 if message.qos:
+                    if not in_flight:
+                        self._acknowledged = time.monotonic()
                     in_flight[mid] = message
             client.loop_write()
             client.wire.flush()
@@ -305,8 +315,15 @@ class Connection:
             self._on_ready()
 
     def _published(self, client: Any, _: Any, mid: int, reason: ReasonCode, __: Any) -> None:
-        message = self._in_flight.pop(mid, None)
-        if message and reason.is_failure:
+        """An acknowledgement covers the messages before it, whose own a broker may have dropped."""
+        if mid not in self._in_flight:
+            return
+        self._acknowledged = time.monotonic()
+        earlier, message = self._in_flight.popitem(last=False)
+        while earlier != mid:
+            client.forget(earlier)
+            earlier, message = self._in_flight.popitem(last=False)
+        if reason.is_failure:
             self.refused += 1
             self.refusal = (
                 f"The broker {self.address} refused a message on {message.topic!r}: {reason}. "
@@ -333,7 +350,8 @@ class Connection:
             self._complain(f"Lost the broker {self.address} ({cause}). Trying again.", "lost")
             self._back_off()
         else:
-            self._failed(error or ConnectionError("it gave no MQTT answer; does it expect TLS?"))
+            mute = ConnectionError("it gives no MQTT answer, as a port for TLS would not")
+            self._failed(error if isinstance(error, ssl.SSLError) else mute)
 
     def _may_fall_back(self) -> bool:
         """Try MQTT 3.1.1 at once, if this attempt was with 5 and the choice is ours."""

@@ -52,11 +52,13 @@ class Inbox:
                 break
             self.shed(stream, self.size - size)
 
-    def shed(self, stream: str, size: int | None = None) -> None:
-        """Drop so many bytes of a stream's oldest messages, or all of them."""
-        if stream in self._queues:
-            for _ in self._take(stream, size or self._sizes[stream]):
-                self._shed(stream)
+    def shed(self, stream: str, size: int | None = None) -> bool:
+        """Drop so many bytes of a stream's oldest messages, or all. Return whether it had any."""
+        if stream not in self._queues:
+            return False
+        for _ in self._take(stream, size or self._sizes[stream]):
+            self._shed(stream)
+        return True
 
     def _take(self, stream: str, most: int) -> deque[Waiting]:
         if self._sizes[stream] > most:

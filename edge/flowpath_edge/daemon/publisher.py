@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 
 from flowpath_edge.daemon.broker import Broker
-from flowpath_edge.daemon.connection import WINDOW, Connection, Outgoing
+from flowpath_edge.daemon.connection import Connection, Outgoing
 from flowpath_edge.daemon.topics import READINGS, level, readings_topic
 from flowpath_edge.errors import FlowPathError
 from flowpath_edge.pipeline.recordings import pieces
@@ -14,6 +14,8 @@ from flowpath_edge.readings.recording import SECOND, Recording
 
 # A message holds this much of one sensor. It is far less than any wait, so nothing comes late.
 BATCH = SECOND // 5
+# Messages that may be undelivered at a time.
+AHEAD = 1000
 # Seconds without one message delivered, after which the broker is given up on.
 PATIENCE = 30.0
 
@@ -62,8 +64,8 @@ def play(timed: Iterable[Timed], broker: Broker | str, speed: float = 1.0) -> in
                 connection.turn(early)
             connection.outbox.append(message)
             count += 1
-            if connection.undelivered >= WINDOW or connection.refused:
-                _deliver(connection, WINDOW // 2)
+            if connection.undelivered >= AHEAD or connection.refused:
+                _deliver(connection, AHEAD // 2)
         _deliver(connection, 0)
     finally:
         connection.close()

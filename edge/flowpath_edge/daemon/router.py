@@ -1,7 +1,10 @@
 """From a topic to a stream, a sensor and that stream's pipeline. There is one for each model."""
 
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
+
+import msgspec
 
 from flowpath_edge.daemon.settings import Settings
 from flowpath_edge.daemon.topics import LONGEST_NAME, READINGS, is_level
@@ -19,8 +22,15 @@ class Route(NamedTuple):
     sensor: str
 
 
+def go_cold(pipeline: Pipeline, stream: Stream) -> None:
+    """Run no more steps until the stream's next reading, and start the model afresh there."""
+    if stream.track.until is not None:
+        closed = stream.clock.closed // pipeline.manifest.step_us
+        stream.track.until = min(stream.track.until, closed)
+
+
 class Router:
-    """Loads and checks every model. `pipelines` is keyed by the model's digest."""
+    """Loads and checks every model. `pipelines` is keyed by a digest of step and manifest."""
 
     def __init__(self, settings: Settings, tally: Tally) -> None:
         self.settings, self.tally = settings, tally
@@ -28,15 +38,16 @@ class Router:
         by_path = {}
         for path in dict.fromkeys([settings.model, *settings.models.values()]):
             model = load_model(path)
-            if model.digest not in self.pipelines:
-                self.pipelines[model.digest] = Pipeline(
+            digest = f"{model.digest}-{zlib.crc32(msgspec.json.encode(model.manifest)):08x}"
+            if digest not in self.pipelines:
+                self.pipelines[digest] = Pipeline(
                     model.manifest,
                     open_backend(model, settings.backend),
                     tally=tally,
                     most_streams=settings.limits.streams,
                     most_pending=settings.limits.pending_readings,
                 )
-            by_path[path] = self.pipelines[model.digest]
+            by_path[path] = self.pipelines[digest]
         self._usual = by_path[settings.model]
         self._own = {stream: by_path[path] for stream, path in settings.models.items()}
         self._routes: dict[str, Route] = {}
@@ -59,6 +70,22 @@ class Router:
                 stream.clock.expect_all(now)
                 for link in stream.clock.links:
                     link.heard = min(link.heard + away, now)
+
+    def skip_gaps(self, names: Iterable[str]) -> None:
+        """Let streams go on from a cold model at their next reading, with no step before it.
+
+        For readings that were lost on our side: the sensors were not silent, as steps would say.
+        """
+        slots: dict[Pipeline, list[int]] = {}
+        for name in names:
+            pipeline = self.pipeline(name)
+            if stream := pipeline.streams.get(name):
+                slots.setdefault(pipeline, []).append(stream.clock.slot)
+                go_cold(pipeline, stream)
+        for pipeline, some in slots.items():
+            before = pipeline.pending.size
+            pipeline.pending.clear(some)
+            self.tally.discarded["shed"] += before - pipeline.pending.size
 
     def route(self, topic: str, retained: bool) -> Route | None:
         """Return whose message this is, or count it as received and dropped."""

@@ -31,8 +31,8 @@ log = logging.getLogger(__name__)
 
 # Above so many messages a second, rounds are so many seconds apart, and share their fixed cost.
 BUSY_RATE, BUSY_ROUND = 500, 0.02
-# Seconds of a round for reading, and for decoding. Reading comes first: what the broker drops is
-# neither counted nor shared out fairly.
+# Seconds of a round for reading, and for decoding. Reading may also take twice as long as the rest
+# of the last round: what the broker drops is neither counted nor shared out fairly.
 READ_FOR, DECODE_FOR = 0.03, 0.015
 # Labelling pauses while so many labels wait to be sent. The second holds while the broker's
 # acknowledgements are stuck behind unread messages.
@@ -147,7 +147,7 @@ class Daemon:
                 time.sleep(left)
             else:
                 connection.turn(left)
-        is_read = connection.read(READ_FOR)
+        is_read = connection.read(min(max(READ_FOR, 2 * (start - self._began)), DEAF_AFTER / 2))
         while is_read and connection.ready and connection.outbox and self._now() < start + READ_FOR:
             connection.wait(READ_FOR)
             is_read = connection.read(READ_FOR)
@@ -203,12 +203,11 @@ class Daemon:
             self._all_read = now
         if is_read and not self.inbox.count:
             self._all_done = now
-            self._overload.forget()
+            self._overload.caught_up(now)
             return
-        losers = self._overload.losers(self.router, now)
-        for stream in losers:
-            self.inbox.shed(stream)
-        if losers and now - self._all_read > MOST_LOST:
+        losers = self._overload.losers((stream.clock for stream in self.router.streams()), now)
+        if losers and now - self._all_read > MOST_LOST / 2:
+            self.router.skip_gaps([stream.clock.stream for stream in self.router.streams()])
             self.counts.queue_drops += 1
             self.tally.warn(
                 losers[0],
@@ -218,7 +217,9 @@ class Daemon:
             )
             self.inbox.shrink(0)
             self.connection.drop_queue()
-            self._overload.forget()
+            self._all_read = now
+        elif losers:
+            self.router.skip_gaps([stream for stream in losers if self.inbox.shed(stream)])
 
     def _shed(self, stream: str) -> None:
         self.router.drop(stream, "shed", "messages come faster than they can be labelled")

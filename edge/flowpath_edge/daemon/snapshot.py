@@ -1,10 +1,13 @@
 """A pipeline's streams, lifted out to be saved or to go on in another pipeline."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from flowpath_edge.daemon.router import Router
+from flowpath_edge.daemon.router import Router, go_cold
 from flowpath_edge.pipeline.pending import Table
 from flowpath_edge.pipeline.pipeline import Pipeline, Stream
 
@@ -63,12 +66,12 @@ def restore(router: Router, snapshot: Snapshot) -> int:
         pipeline.adopt(stream)
         if snapshot.states is not None and pipeline is router.pipelines.get(snapshot.digest):
             pipeline.stepper.states[slot] = snapshot.states[row]
-        elif track.until is not None:
-            track.until = min(track.until, clock.closed // pipeline.manifest.step_us)
+        else:
+            go_cold(pipeline, stream)
     for pipeline, slots in moves.items() if snapshot.pending else ():
         table = Table(*snapshot.pending)
         table = table.where(np.isin(table.slot, list(slots)))
         table.slot[:] = [slots[slot] for slot in table.slot.tolist()]
-        columns = zip(pipeline.pending.table, table, strict=True)
+        columns: Iterable[Any] = zip(pipeline.pending.table, table, strict=True)
         pipeline.pending.table = Table(*(np.append(old, new, 0) for old, new in columns))
     return sum(map(len, moves.values()))

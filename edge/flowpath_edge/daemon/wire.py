@@ -3,11 +3,15 @@
 import io
 import socket
 import ssl
+from collections import deque
 from typing import Any
 
 from paho.mqtt.client import Client
 
 CHUNK = 1 << 16
+# Bytes taken off the socket ahead of paho. mosquitto drops what it has for a client whose socket is
+# full, even at QoS 1, once max_queued_messages wait.
+MOST_HELD = 32 << 20
 _WOULD_BLOCK = BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError
 
 
@@ -22,14 +26,15 @@ class Wire:
         self._socket = plain
         self.fileno, self.setblocking = plain.fileno, plain.setblocking
         self._read = io.BytesIO().read
-        self.unread = 0
+        self._chunks: deque[bytes] = deque()
+        self.unread = self._held = 0
         self.unsent = bytearray()
         self.ended = False
         self.error: OSError | None = None
 
     def recv(self, size: int) -> bytes:
         data = self._read(size)
-        if not data and not self.ended:
+        if not data and (self._chunks or not self.ended):
             raise BlockingIOError
         self.unread -= len(data)
         return data
@@ -38,17 +43,27 @@ class Wire:
         self.unsent += data
         return len(data)
 
+    @property
+    def has_more(self) -> bool:
+        """Whether paho has bytes, or the end, to read with no help from the socket."""
+        return bool(self.unread or self._chunks or self.ended)
+
     def fill(self) -> bool:
-        """Fetch more, once all is read. Return whether paho has bytes, or the end, to read."""
-        if not self.unread and not self.ended:
+        """Empty the socket, line up a chunk for paho, and return `has_more`."""
+        while not self.ended and self._held < MOST_HELD:
             try:
                 data = self._socket.recv(CHUNK)
             except _WOULD_BLOCK:
-                return False
+                break
             except OSError as error:
                 data, self.error = b"", error
-            self._read, self.unread, self.ended = io.BytesIO(data).read, len(data), not data
-        return True
+            self._chunks.append(data)
+            self._held, self.ended = self._held + len(data), not data
+        if not self.unread and self._chunks:
+            data = self._chunks.popleft()
+            self._read, self.unread = io.BytesIO(data).read, len(data)
+            self._held -= len(data)
+        return self.has_more
 
     def flush(self) -> None:
         """Send what the socket will take. A broken one is left for `fill` to find."""
@@ -71,3 +86,7 @@ class WiredClient(Client):
     def _create_socket(self) -> Any:
         self.wire = Wire(super()._create_socket())  # type: ignore[arg-type]
         return self.wire
+
+    def forget(self, mid: int) -> None:
+        """Wait no longer for a message's acknowledgement, so that its id can be used again."""
+        self._out_messages.pop(mid, None)
