@@ -43,8 +43,7 @@ def run(broker, model, streams, *, share, seconds, qos, speed=1.0, batch=0.2):
     """Load a daemon, beside one wearer who goes on afterwards. Return its figures."""
     crowd = Wearers(model, streams, start=0, rate=100, batch=batch)
     one = Wearers(model, 1, start=0, rate=100, prefix="probe")
-    config = broker.folder / "daemon.toml"
-    config.write_text("heartbeat = 0.2" if streams < 100 else "heartbeat = 1.0")
+    (config := broker.folder / "daemon.toml").write_text("heartbeat = 1.0")
     with (
         Daemon(broker, *one.model, "--config", config) as daemon,
         Client(broker, "flowpath/activity/probe-0") as client,
@@ -63,8 +62,8 @@ def run(broker, model, streams, *, share, seconds, qos, speed=1.0, batch=0.2):
                 return next(times, None)
 
             current = wait_for(current_at)
-            wait_for(lambda: time.sleep(0.1) or not daemon.metrics()["behind_seconds"])
-            caught_up = time.time()
+            waiting = daemon.metrics()["messages_waiting"]
+        wait_for(lambda: time.sleep(0.1) or not daemon.metrics()["behind_seconds"])
         time.sleep(1)
         after = daemon.metrics()
         return {
@@ -76,7 +75,7 @@ def run(broker, model, streams, *, share, seconds, qos, speed=1.0, batch=0.2):
             "share_of_a_core": round(cpu_share, 3),
             "peak_megabytes": round(megabytes(daemon, "VmHWM")),
             "seconds_until_a_live_stream_is_current": round(current - ended, 1),
-            "seconds_until_nothing_waits": round(caught_up - ended, 1),
+            "messages_waiting_then": int(waiting),
             "dropped": dropped(after),
             "queue_drops": int(after["queue_drops_total"]),
             "says_so": "broker's queue is dropped" in daemon.log,
@@ -87,7 +86,9 @@ def run(broker, model, streams, *, share, seconds, qos, speed=1.0, batch=0.2):
 @click.command(help=__doc__)
 @model_option
 @click.option("--share", default=0.05, help="The daemon's share of a core.")
-@click.option("--times", default=10.0, help="The load, over what it can carry.")
+@click.option(
+    "--times", default=13.0, help="The load, over what it can carry in exactly that share."
+)
 @click.option("--seconds", default=20.0)
 @click.option("--qos", type=click.IntRange(0, 1), default=1)
 @click.option("--flood/--no-flood", default=True)

@@ -6,7 +6,6 @@ from contextlib import suppress
 
 import msgspec
 from rich.console import Group
-from rich.table import Table
 from rich.text import Text
 
 from flowpath_edge.cli.timeline import printable, remarks
@@ -45,16 +44,11 @@ class View:
         self._reports = {key: one for key, one in self._reports.items() if one[0] > since}
         self._streams = {key: one for key, one in self._streams.items() if one[0] > since}
         lines = [Text(printable(line)) for line in self._headlines(connection)]
-        table = Table("stream", "label", "sensor", box=None, pad_edge=False)
-        for heading in "rate", "loss", "delay", "clock":
-            table.add_column(heading, justify="right", no_wrap=True)
-        table.add_column("notes")
-        for column in table.columns:
-            column.overflow = "fold"
+        if self._streams:
+            lines += Text(), Text(_row("sensor", "rate", "loss", "delay", "clock", ""), "bold")
         for _, (_, stream) in sorted(self._streams.items()):
-            for row in _rows(stream):
-                table.add_row(*row)
-        return Group(*lines, "", table) if self._streams else Group(*lines)
+            lines += _stream_line(stream), *map(_sensor_line, stream.sensors)
+        return Group(*lines)
 
     def _headlines(self, connection: Connection) -> Iterator[str]:
         if not connection.ready:
@@ -79,22 +73,18 @@ class View:
                 yield f"{len(self._streams)} of {total} streams are shown. Name those you want."
 
 
-def _rows(stream: StreamReport) -> Iterator[list[Text]]:
-    label, text, style = stream.label, "none yet", "red"
-    notes = [] if label or stream.trouble else ["waiting for readings that span a step"]
+def _stream_line(stream: StreamReport) -> Text:
+    label, text, style = stream.label, "no label", "red"
+    note = "" if stream.trouble else "waiting for readings that span a step"
     if label:
         text = f"{label.label} {label.confidence:.2f}" if label.label else "offline"
-        style, notes = STYLES[label.status], [remarks(label).removeprefix("offline: ")]
-    notes.append(stream.trouble or "")
-    cells = [stream.name, text, "", "", "", "", "", "; ".join(filter(None, notes))]
-    row = [Text(printable(cell)) for cell in cells]
-    row[1].stylize(style)
-    yield row
-    for sensor in stream.sensors:
-        yield [Text(printable(cell)) for cell in ("", "", *_cells(sensor))]
+        style, note = STYLES[label.status], remarks(label).removeprefix("offline: ")
+    notes = "; ".join(filter(None, [note, stream.trouble]))
+    parts = (printable(stream.name), "bold"), "  ", (printable(text), style), "  ", printable(notes)
+    return Text.assemble(*parts)
 
 
-def _cells(sensor: SensorReport) -> list[str]:
+def _sensor_line(sensor: SensorReport) -> Text:
     figures = [
         (sensor.rate, "{:.1f} Hz"),
         (sensor.loss, "{:.0%}"),
@@ -107,4 +97,8 @@ def _cells(sensor: SensorReport) -> list[str]:
     elif sensor.silent >= 2:
         notes.append(f"silent for {sensor.silent:.0f} s")
     cells = ["-" if value is None else form.format(value) for value, form in figures]
-    return [sensor.name or "-", *cells, "; ".join(notes)]
+    return Text(_row(printable(sensor.name or "-"), *cells, "; ".join(notes)))
+
+
+def _row(*cells: str) -> str:
+    return "  {:<14} {:>9} {:>5} {:>7} {:>10}  {}".format(*cells).rstrip()

@@ -40,8 +40,8 @@ class Inbox:
             self.shrink(self.limit * 3 // 4)
 
     def turns(self) -> Iterator[tuple[str, deque[Waiting]]]:
-        """Yield each stream's oldest messages, round and round, until none is left."""
-        while self._queues:
+        """Yield each stream's oldest messages, once. The next call goes on where this stopped."""
+        for _ in range(len(self._queues)):
             stream = next(iter(self._queues))
             yield stream, self._take(stream, TURN)
 

@@ -56,6 +56,11 @@ class Router:
     def busy(self) -> bool:
         return any(pipeline.busy for pipeline in self.pipelines.values())
 
+    @property
+    def is_full(self) -> bool:
+        """Whether so many readings are due that more should wait outside, lest they be shed."""
+        return any(x.busy and x.pending.size > x.most_pending // 8 for x in self.pipelines.values())
+
     def pipeline(self, stream: str) -> Pipeline:
         return self._own.get(stream, self._usual)
 

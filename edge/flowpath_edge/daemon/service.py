@@ -178,7 +178,7 @@ class Daemon:
     def _decode(self, now: float, seconds: float) -> None:
         router, watched, end = self.router, self._reporter.watched, time.monotonic() + seconds
         router.set_host(time.time() - self._now())
-        for stream, messages in self.inbox.turns():
+        for stream, messages in () if router.is_full else self.inbox.turns():
             receive = router.pipeline(stream).receive
             for sensor, payload in messages:
                 try:

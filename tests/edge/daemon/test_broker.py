@@ -71,6 +71,25 @@ def test_acknowledgements_that_the_broker_drops_do_not_block_later_messages(brok
     assert connection.connections == 1
 
 
+@pytest.mark.parametrize("protocol", ["5", "3.1.1"])
+def test_after_its_queue_is_dropped_the_broker_queues_for_us_again(broker, client, protocol):
+    def away(payload):
+        wait_for(lambda: connection.turn(0.1) or connection.ready)
+        connection.close()
+        client.publish("news", payload)
+        client.deliver()
+
+    heard, settings = [], Broker(broker.url, protocol=protocol)
+    connection = Connection(
+        settings, ["news"], lambda _, __, one: heard.append(one.payload), client_id="us", keep=60
+    )
+    away(b"dropped")
+    connection.drop_queue()
+    away(b"kept")
+    wait_for(lambda: connection.turn(0.1) or heard)
+    assert heard == [b"kept"]
+
+
 def test_two_default_daemons_share_a_broker_and_a_killed_one_is_marked_offline(broker, client):
     with Daemon(broker) as first, Daemon(broker) as second:
         client.send("ana", messages(wearer(2, sensors=["leg"])))

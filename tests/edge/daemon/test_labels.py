@@ -89,6 +89,24 @@ def test_bad_messages_are_counted_by_cause_and_every_stream_goes_on(
     assert set(summary) == {"49 received", "40 used", *causes}
 
 
+def test_a_fault_that_one_stream_meets_in_the_pipeline_stops_no_other(broker, client, model_path):
+    faulty = """if True:
+        from flowpath_edge.cli.main import main
+        from flowpath_edge.pipeline.pipeline import Pipeline
+        feed = Pipeline.feed
+        Pipeline.feed = lambda self, name, *rest: 1 / (name != "ben") and feed(self, name, *rest)
+        main()
+    """
+    daemon = Daemon(broker, "--model", model_path)
+    daemon.line[1:3] = "-c", faulty
+    with daemon:
+        for name in "ben", "ana":
+            client.send(name, messages(wearer(1)))
+        wait_for(lambda: client.labels("ana"))
+        daemon.counts('messages_dropped_total{cause="internal_error"}', 10)
+        assert "ZeroDivisionError" in daemon.log
+
+
 def test_an_old_retained_reading_starts_no_stream_and_gives_no_label(broker, client, model_path):
     for one in messages(wearer(4), 200):
         client.publish(f"flowpath/readings/ana/{one.sensor}", one.payload, retain=True)

@@ -33,7 +33,9 @@ def test_the_inbox_gives_streams_turns_and_sheds_only_the_oldest_of_the_loudest(
             inbox.add("quiet", "wrist", b"%1000d" % number)
         assert inbox.size <= 1 << 20
     assert inbox.count + len(shed) == 5010
-    turns = [(name, [int(payload) for _, payload in some]) for name, some in inbox.turns()]
+    turns = []
+    while inbox.count:
+        turns += [(name, [int(payload) for _, payload in some]) for name, some in inbox.turns()]
     assert ("quiet", list(range(0, 5000, 500))) in turns[:2]
     assert set(shed) == {"loud"}
     assert [x for name, some in turns if name == "loud" for x in some] == list(
@@ -93,6 +95,16 @@ def test_one_loud_stream_is_shed_and_counted_while_a_quiet_one_loses_nothing(
         used, shed = (int(x.split()[0]) for x in daemon.log.splitlines()[-1].split(", ")[1:])
         assert "'loud': dropped a message (shed)" in daemon.log
     assert shed > 0 and used + shed == len(sent)
+
+
+def test_a_backlog_larger_than_the_pipeline_may_hold_waits_in_the_inbox(
+    broker, model_path, tmp_path
+):
+    (tmp_path / "daemon.toml").write_text('emit = "steps"\nlimits.pending_readings = 20_000')
+    sent = messages(wearer(3000, rate=25, sensors=["wrist"]), 3000)
+    with Daemon(broker, "--model", model_path, "--config", tmp_path / "daemon.toml") as daemon:
+        play([(0, Outgoing("flowpath/readings/ana/wrist", x.payload)) for x in sent], broker.url)
+        assert daemon.counts("labels_total", 14_999)["messages_used_total"] == len(sent)
 
 
 def test_a_flood_of_names_meets_the_limit_and_idle_streams_leave_while_live_ones_stay(
