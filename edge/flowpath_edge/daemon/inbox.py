@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterator
 
 # Bytes that a waiting message, and a stream's queue, cost beside the payloads.
 MESSAGE_COST, QUEUE_COST = 120, 1000
-# Bytes that a stream may hand over in its turn.
-TURN = 16_384
+# Bytes that a stream may hand over in its turn, and all streams in one turn each. The second is
+# little enough that no stream seems silent between its turns.
+TURN, ALL_TURNS = 16_384, 2_000_000
 
 Waiting = tuple[str, bytes]
 
@@ -41,9 +42,10 @@ class Inbox:
 
     def turns(self) -> Iterator[tuple[str, deque[Waiting]]]:
         """Yield each stream's oldest messages, once. The next call goes on where this stopped."""
+        size = min(TURN, ALL_TURNS // (len(self._queues) + 1) + 1)
         for _ in range(len(self._queues)):
             stream = next(iter(self._queues))
-            yield stream, self._take(stream, TURN)
+            yield stream, self._take(stream, size)
 
     def shrink(self, size: int) -> None:
         """Drop the oldest messages of the streams that hold most, until `size` bytes are left."""
