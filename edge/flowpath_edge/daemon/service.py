@@ -4,6 +4,7 @@ Arrival time is the monotonic clock, shifted so that it goes on from the last ru
 """
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -26,6 +27,7 @@ from flowpath_edge.daemon.topics import ACTIVITY, READINGS, REPORT, STATUS, WATC
 from flowpath_edge.errors import FlowPathError
 from flowpath_edge.pipeline.labels import Label
 from flowpath_edge.pipeline.pipeline import SWEEP_EVERY
+from flowpath_edge.pipeline.tally import PERIOD
 
 log = logging.getLogger(__name__)
 
@@ -88,6 +90,7 @@ class Daemon:
             self._load(self.folder)
         # When the last round began, when all was last read, and when all was last decoded too.
         self._began = self._all_read = self._all_done = self._now()
+        self._dropped = self._complained = -math.inf
         self._rate, self._rated = 0.0, 0
         self._save_at, self._saved_count = 0.0, -1
         self._hint_at: float | None = None
@@ -206,18 +209,21 @@ class Daemon:
             self._overload.caught_up(now)
             return
         losers = self._overload.losers((stream.clock for stream in self.router.streams()), now)
-        if losers and now - self._all_read > MOST_LOST / 2:
+        unread_for = now - self._all_read
+        # Under a heavy load, streams are reached too seldom to prove it again in time.
+        goes_on = unread_for > MOST_LOST and now - self._dropped < 2 * MOST_LOST
+        if goes_on or (losers and unread_for > MOST_LOST / 2):
             self.router.skip_gaps([stream.clock.stream for stream in self.router.streams()])
             self.counts.queue_drops += 1
-            self.tally.warn(
-                losers[0],
-                "queue_drop",
-                "readings come faster than they can be read. To be current again, all that waits "
-                "here and in the broker's queue is dropped. Share the streams among more daemons.",
-            )
+            if now - self._complained > PERIOD:
+                self._complained = now
+                log.warning(
+                    "Readings come faster than they can be read. To be current again, what waits "
+                    "here and in the broker's queue is dropped. Share the streams among daemons."
+                )
             self.inbox.shrink(0)
             self.connection.drop_queue()
-            self._all_read = now
+            self._all_read = self._dropped = now
         elif losers:
             self.router.skip_gaps([stream for stream in losers if self.inbox.shed(stream)])
 
