@@ -7,6 +7,7 @@ import time
 from dataclasses import replace
 
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 from flowpath_train.models.window import WindowFlowPath, WindowShape
@@ -23,7 +24,7 @@ SIZES = {
     "rk4": (WindowShape(solver="rk4"), 192, 3, 64, 32, 5),
     "the paper's PAMAP2 size": (
         WindowShape(path="gru", hidden=128, layers=4, path_channels=18),
-        *(128, 17, 600, 128, 3),
+        *(128, 17, 600, 128, 5),
     ),
 }
 
@@ -49,11 +50,23 @@ def epoch_seconds(shape: WindowShape, data: Labelled, batch: int) -> float:
     return time.process_time() - start
 
 
-def logits_and_gradient(shape: WindowShape, data: Labelled) -> list[torch.Tensor]:
-    model = new_model(shape, data)
-    logits = model(to_knots(data.series, data.series.time.shape[1]))
+def logits_and_gradient(shape: WindowShape, data: Labelled, dtype: torch.dtype) -> list[Tensor]:
+    model = new_model(shape, data).to(dtype)
+    series = Series(*(part.to(dtype) for part in data.series))
+    logits = model(to_knots(series, series.time.shape[1]))
     functional.cross_entropy(logits, data.labels).backward()
     return [logits.detach(), torch.cat([weight.grad.flatten() for weight in model.parameters()])]
+
+
+def differences(shape: WindowShape, data: Labelled) -> list[str]:
+    """Return relative errors of logits and gradient, against torchcde in double precision."""
+    plain = replace(shape, engine="torchcde")
+    wanted = logits_and_gradient(plain, data, torch.float64)
+    cells = []
+    for one, dtype in (shape, torch.float64), (shape, torch.float32), (plain, torch.float32):
+        pairs = zip(logits_and_gradient(one, data, dtype), wanted, strict=True)
+        cells.append(", ".join(f"{(a - b).norm() / b.norm():.0e}" for a, b in pairs))
+    return cells
 
 
 def solver_memory(shape: WindowShape, knots: int, batch: int) -> int:
@@ -72,20 +85,20 @@ def solver_memory(shape: WindowShape, knots: int, batch: int) -> int:
 
 
 def main() -> None:
-    lines = []
+    lines, errors = [], []
     for name, (shape, cases, channels, length, batch, repeats) in SIZES.items():
         data = random_walks(cases, channels, length)
         plain = replace(shape, engine="torchcde")
         shapes = plain, shape, replace(shape, adjoint=True)
         seconds = [[epoch_seconds(one, data, batch) for one in shapes] for _ in range(repeats)]
         slow, fast, adjoint = torch.tensor(seconds).median(0).values.tolist()
-        some = data.take(torch.arange(16))
-        pairs = zip(logits_and_gradient(shape, some), logits_and_gradient(plain, some), strict=True)
-        errors = [f"{(found - wanted).norm() / wanted.norm():.0e}" for found, wanted in pairs]
         times = [f"{one:.3f}" for one in (slow, fast, adjoint)]
-        lines.append([name, *times, f"{slow / fast:.1f}×", *errors])
-    header = ["size", "torchcde", "ours", "ours, adjoint", "speed-up", "logits", "gradient"]
-    print(markdown("CPU seconds for an epoch, and relative differences", header, lines), end="\n\n")
+        lines.append([name, *times, f"{slow / fast:.1f}×"])
+        errors.append([name, *differences(shape, data.take(torch.arange(batch)))])
+    header = ["size", "torchcde", "ours", "ours, adjoint", "speed-up"]
+    print(markdown("CPU seconds for an epoch", header, lines), end="\n\n")
+    header = ["size", "ours, float64", "ours, float32", "torchcde, float32"]
+    print(markdown("Errors of the logits and the gradient", header, errors), end="\n\n")
 
     lengths = 2049, 4097, 8193
     lines = [

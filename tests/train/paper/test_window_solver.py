@@ -50,7 +50,9 @@ def test_the_fast_solver_gives_the_outputs_and_gradients_of_torchcde(settings):
     assert worst_error(outcome(**settings), outcome(engine="torchcde", **settings)) < 1e-9
 
 
-def test_in_single_precision_they_differ_only_by_rounding():
+@pytest.mark.parametrize("large", [2**24, 0], ids=["small model", "large model"])
+def test_in_single_precision_they_differ_only_by_rounding(large, monkeypatch):
+    monkeypatch.setattr(window_solver, "LARGE_PRODUCT", large)
     wanted = outcome(dtype=torch.float32, engine="torchcde")
     assert worst_error(outcome(dtype=torch.float32), wanted) < 1e-4
 

@@ -22,6 +22,8 @@ BLOCK = 32
 # The most states that the adjoint method saves. Up to BLOCK × CHECKPOINTS steps, it costs one more
 # forward pass; past that it trades time, and never memory.
 CHECKPOINTS = 64
+# Multiply-adds in one pass through the field's last layer, from which oneDNN repays its overhead.
+LARGE_PRODUCT = 2**24
 
 
 class Scheme(NamedTuple):
@@ -101,6 +103,20 @@ def _add_up(total: Tensor | None, factors: Sequence[float], terms: Sequence[Tens
     return total
 
 
+def _suits_onednn(increments: Tensor, weight: Tensor) -> bool:
+    """torch's own matrix product leaves AVX-512 unused on AMD processors, and oneDNN does not."""
+    return (
+        increments.shape[1] * weight.numel() >= LARGE_PRODUCT
+        and (weight.device.type, weight.dtype) == ("cpu", torch.float32)
+        and torch.backends.mkldnn.is_available()
+        and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    )
+
+
+def _by_onednn(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(left, right.T, bias, "none", [], "")
+
+
 class _Blocks:
     """One solve, cut into blocks of steps that can each be run forwards and backwards."""
 
@@ -114,6 +130,7 @@ class _Blocks:
         self.time_weight = time_weight
         self.weights, self.biases = layers[::2], layers[1::2]
         self.transposed = [weight.T.contiguous() for weight in self.weights]
+        self.onednn = _suits_onednn(increments, self.weights[-1])
 
     def __len__(self) -> int:
         return len(self.time)
@@ -132,9 +149,11 @@ class _Blocks:
         ):
             x = torch.addmm(bias, states[-1], self.transposed[0], out=outputs[0])
             for layer in range(1, len(outputs)):
-                x = torch.addmm(
-                    self.biases[layer], x.relu_(), self.transposed[layer], out=outputs[layer]
-                )
+                weight, bias = self.transposed[layer], self.biases[layer]
+                if self.onednn:
+                    x = outputs[layer].copy_(_by_onednn(x.relu_(), weight, bias))
+                else:
+                    x = torch.addmm(bias, x.relu_(), weight, out=outputs[layer])
             slopes.append((matrix.sigmoid_().sub_(half) * increment).sum(1))
             stage = at % self.stages
             states.append(
@@ -143,11 +162,17 @@ class _Blocks:
         return [torch.stack(states), *activations]
 
     def backward(
-        self, block: int, tape: list[Tensor], adjoint: Tensor, outside: Tensor | None
+        self,
+        block: int,
+        tape: list[Tensor],
+        adjoint: Tensor,
+        outside: Tensor | None,
+        scratch: Tensor,
     ) -> tuple[Tensor, Tensor, list[Tensor]]:
         """Carry the adjoint state from the block's end to its start.
 
-        `outside` is the loss's own gradient at the end of each step, if it reads them. Returns
+        `outside` is the loss's own gradient at the end of each step, if it reads them. `scratch`
+        has room for a block's matrices, since fresh memory of that size is slow to get. Returns
         the adjoint state, and the gradients of the block's increments and of the weights.
         """
         states, *hidden, last = tape
@@ -155,10 +180,12 @@ class _Blocks:
         count, batch, channels, _ = increments.shape
         matrices = last.view(count, batch, channels, -1)
         # Each layer's local derivative, which the loop turns in place into its output's gradient.
-        by_matrix = torch.addcmul(last.new_tensor(0.25), matrices, matrices, value=-1)
+        by_matrix = scratch[:count]
+        torch.addcmul(last.new_tensor(0.25), matrices, matrices, value=-1, out=by_matrix)
         deltas = [*(h.sign() for h in hidden), by_matrix.mul_(increments).view_as(last)]
         rows = list(zip(by_matrix, *deltas, strict=True))
         columns = [[row[i] for row in self.scheme.rows[i:]] for i in range(self.stages)]
+        product = _by_onednn if self.onednn else torch.mm
         by_slope: list[Tensor] = []
         for step in reversed(range(count // self.stages)):
             later = [adjoint if outside is None else adjoint + outside[step]]
@@ -167,13 +194,15 @@ class _Blocks:
                 by_slope.append(_add_up(None, columns[stage], later).unsqueeze(1))
                 matrix.mul_(by_slope[-1])
                 for layer in range(len(delta) - 1, 0, -1):
-                    delta[layer - 1].mul_(torch.mm(delta[layer], self.weights[layer]))
-                later.insert(0, torch.mm(delta[0], self.weights[0]))
+                    delta[layer - 1].mul_(product(delta[layer], self.weights[layer]))
+                later.insert(0, product(delta[0], self.weights[0]))
             adjoint = sum(later[1:], later[0])
-        by_increments = 2 * (matrices * torch.stack(by_slope[::-1])).sum(-1)
         by_weights = [self.time[block] @ deltas[0].sum(1)]
         for inputs, outputs in zip((states[:-1], *hidden), deltas, strict=True):
-            by_weights += [outputs.flatten(0, 1).T @ inputs.flatten(0, 1), outputs.sum((0, 1))]
+            x, y = inputs.flatten(0, 1), outputs.flatten(0, 1)
+            # oneDNN copies its left matrix, so that is the narrow one.
+            by_weights += [product(x.T, y).T if self.onednn else y.T @ x, outputs.sum((0, 1))]
+        by_increments = 2 * torch.mul(matrices, torch.stack(by_slope[::-1]), out=by_matrix).sum(-1)
         return adjoint, by_increments, by_weights
 
 
@@ -211,9 +240,10 @@ class _Solve(torch.autograd.Function):
             parts = by_increments.split(BLOCK * blocks.stages)
             outside = gradient.split(BLOCK) if ctx.every_step else [None] * len(blocks)
             adjoint = torch.zeros_like(gradient[-1]) if ctx.every_step else gradient[-1]
+            scratch = gradient.new_empty(*parts[0].shape, gradient.shape[-1])
             for block in reversed(range(len(blocks))):
                 adjoint, part, more = blocks.backward(
-                    block, _tape(ctx, blocks, block), adjoint, outside[block]
+                    block, _tape(ctx, blocks, block), adjoint, outside[block], scratch
                 )
                 parts[block].copy_(part)
                 for total, one in zip(by_weights, more, strict=True):
