@@ -4,14 +4,23 @@ from pathlib import Path
 
 import click
 
+from flowpath_edge.runtime.folder import Model
+
+out_option = click.option(
+    "--out", required=True, type=click.Path(path_type=Path), help="The model folder to write."
+)
+device_option = click.option(
+    "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True
+)
+
 
 @click.command("fit")
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
-@click.option("--out", required=True, type=click.Path(path_type=Path), help="The model folder.")
+@out_option
 @click.option(
     "--config", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="A TOML recipe."
 )
-@click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto")
+@device_option
 @click.option("--seed", type=click.IntRange(0, 2**32), default=0)
 @click.option("--test-people", metavar="A,B", help="People to keep out, for `evaluate`.")
 def command(
@@ -23,7 +32,7 @@ def command(
     """
     import msgspec
 
-    from flowpath_train.fitting.fit import VALIDATE_AT, fit
+    from flowpath_train.fitting.fit import fit
     from flowpath_train.fitting.optimiser import choose_device
     from flowpath_train.fitting.recipe import read_recipe
 
@@ -31,13 +40,17 @@ def command(
     if test_people is not None:
         names = tuple(name for name in test_people.split(",") if name.strip())
         recipe = msgspec.structs.replace(recipe, test_people=names)
-    manifest = fit(data, out, recipe, choose_device(device), seed).manifest
-    validation = manifest.scores["validation"]
+    model = fit(data, out, recipe, choose_device(device), seed)
+    report(model)
+    if kept := model.manifest.training["recipe"]["test_people"]:
+        click.echo(f"To score it on {', '.join(kept)}: flowpath-train evaluate {out} {data}")
+
+
+def report(model: Model) -> None:
+    validation = model.manifest.scores["validation"]
     clean, field = (validation["faults"][fault]["macro_f1"] for fault in ("clean", "field"))
     click.echo(
-        f"Wrote {out}.\n"
-        f"Macro-F1 at {VALIDATE_AT:.0%} of training was {clean:.1f} clean and {field:.1f} under "
-        f"field faults, on {validation['on']}. That data then joined training."
+        f"Wrote {model.path}.\n"
+        f"Macro-F1 at {validation['at']:.0%} of training was {clean:.1f} clean and {field:.1f} "
+        f"under field faults, on {validation['on']}. That data then joined training."
     )
-    if kept := manifest.training["recipe"]["test_people"]:
-        click.echo(f"To score it on {', '.join(kept)}: flowpath-train evaluate {out} {data}")

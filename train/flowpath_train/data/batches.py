@@ -18,6 +18,8 @@ Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 # Rows that share one draw of link faults.
 ROWS_PER_LINK = 4
+# On a bad link, the chances of loss, silence, a sensor out, channels out, and half the rate.
+FAULT_CHANCES = 0.6, 0.55, 0.6, 0.2, 0.1
 # The narrowest range of a common accelerometer, ±2 g.
 CLIPPED_AT = 19.6
 
@@ -31,11 +33,11 @@ class Augmentation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     piece: the mean seconds between cuts to another moment of the same person.
     """
 
-    turn: Annotated[float, msgspec.Meta(ge=0, le=180)] = 10.0
+    turn: Annotated[float, msgspec.Meta(ge=0, le=180)] = 15.0
     pace: Share = 0.1
     gain: Share = 0.15
-    faulty: Share = 0.7
-    piece: Annotated[float, msgspec.Meta(ge=1)] = 10.0
+    faulty: Share = 0.75
+    piece: Annotated[float, msgspec.Meta(ge=1)] = 15.0
 
 
 class Batch(NamedTuple):
@@ -115,13 +117,7 @@ class Batches:
     def _faults(self, rng: np.random.Generator) -> Faults:
         if rng.random() >= self.vary.faulty:
             return Faults()
-        loss, silence, sensor_out, channels_out, thinning = rng.random(5) < (
-            0.6,
-            0.5,
-            0.5,
-            0.2,
-            0.1,
-        )
+        loss, silence, sensor_out, channels_out, thinning = rng.random(5) < FAULT_CHANCES
         return Faults(
             loss=loss * rng.uniform(0.2, 0.8),
             silence=silence * rng.uniform(0.1, 0.4),

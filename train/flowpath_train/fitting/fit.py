@@ -29,9 +29,9 @@ log = logging.getLogger(__name__)
 
 # Validation people are scored at this share of training, and then join it: with few people,
 # each one more is worth more than any setting.
-VALIDATE_AT = 0.6
+VALIDATE_AT = 0.5
 # The default number of updates: so many passes over the labelled time, within these bounds.
-PASSES, FEWEST_UPDATES, MOST_UPDATES = 200, 600, 5000
+PASSES, FEWEST_UPDATES, MOST_UPDATES = 200, 1000, 4500
 
 
 def fit(data: Path, out: Path, recipe: Recipe, device: torch.device, seed: int = 0) -> Model:
@@ -81,7 +81,8 @@ def fit_people(people: People, out: Path, recipe: Recipe, device: torch.device, 
             bar.update(task, description="Validating")
             early = export_model(copy.deepcopy(network).cpu(), manifest, out)
             scores = evaluate(early, split.validation, ("clean", "field"))
-            validation.write_bytes(msgspec.json.encode({"on": split.meaning, "faults": scores}))
+            result = {"at": VALIDATE_AT, "on": split.meaning, "faults": scores}
+            validation.write_bytes(msgspec.json.encode(result))
             bar.update(task, description="Training")
         train(corpus, updates)
 

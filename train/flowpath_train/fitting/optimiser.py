@@ -1,6 +1,7 @@
 """The gradient step that both models train with, and the device that they train on."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +10,7 @@ from flowpath_edge.errors import FlowPathError
 
 WARM_UP = 0.04
 LARGEST_GRADIENT = 1.0
+MOMENTUM = 0.95
 
 
 def choose_device(name: str) -> torch.device:
@@ -28,23 +30,55 @@ def rate_at(progress: float) -> float:
     return min(1.0, 0.05 + progress / WARM_UP) * (1 + math.cos(math.pi * progress)) / 2
 
 
-class Optimiser:
-    """AdamW with clipped gradients. Only matrices decay."""
+def orthogonalised(matrix: Tensor) -> Tensor:
+    """Return the matrix with its singular values near 1, by five Newton–Schulz rounds."""
+    if len(matrix) > matrix.shape[1]:
+        return orthogonalised(matrix.T).T
+    matrix = matrix / matrix.norm().clamp_min(1e-7)
+    for _ in range(5):
+        gram = matrix @ matrix.T
+        shaping = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        matrix = torch.addmm(matrix, shaping, matrix, beta=3.4445)
+    return matrix
 
-    def __init__(self, model: nn.Module, learning_rate: float, weight_decay: float) -> None:
-        self.learning_rate = learning_rate
+
+class Optimiser:
+    """AdamW with clipped gradients. Only matrices decay.
+
+    The matrices in `orthogonal` take Muon steps instead, of the same size. torch's own Muon works
+    in bfloat16, which most CPUs are slow at.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        learning_rate: float,
+        weight_decay: float,
+        orthogonal: Sequence[nn.Parameter] = (),
+    ) -> None:
+        self.learning_rate, self.weight_decay = learning_rate, weight_decay
+        self.model, self.orthogonal = model, orthogonal
+        self.momenta = [torch.zeros_like(weight) for weight in orthogonal]
         self.weights = [weight for weight in model.parameters() if weight.requires_grad]
+        rest = [weight for weight in self.weights if not any(weight is w for w in orthogonal)]
         groups = [
-            {"params": [w for w in self.weights if w.ndim > 1], "weight_decay": weight_decay},
-            {"params": [w for w in self.weights if w.ndim <= 1], "weight_decay": 0.0},
+            {"params": [w for w in rest if w.ndim > 1], "weight_decay": weight_decay},
+            {"params": [w for w in rest if w.ndim <= 1], "weight_decay": 0.0},
         ]
         self.adam = torch.optim.AdamW(groups, lr=learning_rate, fused=True)
 
     def descend(self, loss: Tensor, rate: float = 1.0) -> None:
         """Take one step, at `rate` times the learning rate."""
+        size = self.learning_rate * rate
         for group in self.adam.param_groups:
-            group["lr"] = self.learning_rate * rate
-        self.adam.zero_grad()
+            group["lr"] = size
+        self.model.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(self.weights, LARGEST_GRADIENT, foreach=True)
         self.adam.step()
+        for weight, momentum in zip(self.orthogonal, self.momenta, strict=True):
+            assert weight.grad is not None
+            momentum.lerp_(weight.grad, 1 - MOMENTUM)
+            direction = orthogonalised(weight.grad.lerp(momentum, MOMENTUM))
+            weight.data.mul_(1 - size * self.weight_decay)
+            weight.data.sub_(direction, alpha=size * 0.2 * math.sqrt(max(weight.shape)))

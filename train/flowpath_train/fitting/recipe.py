@@ -1,13 +1,17 @@
 """The settings of `fit`. Every one has a default, and a TOML file may change any."""
 
+import logging
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 
 from flowpath_edge.errors import FlowPathError
 from flowpath_train.data.batches import Augmentation
+from flowpath_train.data.folder import list_people, match_people
 from flowpath_train.models.streaming import Shape
+
+log = logging.getLogger(__name__)
 
 # A data folder's own recipe, which `import` writes.
 RECIPE = "recipe.toml"
@@ -37,13 +41,29 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 def read_recipe(data: Path, config: Path | None) -> Recipe:
     """Return the defaults, under the data folder's recipe, under the sections of `config`."""
-    settings: dict = {}
-    for path in filter(None, [data / RECIPE if (data / RECIPE).is_file() else None, config]):
-        try:
-            settings |= msgspec.toml.decode(path.read_text("utf-8-sig"))
-            msgspec.convert(settings, Recipe)
-        except ValueError as error:
-            raise FlowPathError(
-                f"{path} is not a valid recipe: {error}. docs/training.md lists the settings."
-            ) from error
-    return msgspec.convert(settings, Recipe)
+    settings = _read(data / RECIPE) if (data / RECIPE).is_file() else {}
+    # A part of a public set may lack some of the set's test people.
+    present = list_people(data)
+    wanted = [str(person) for person in settings.get("test_people", ())]
+    settings["test_people"] = [person for person in wanted if _is_among(person, present)]
+    if absent := [person for person in wanted if person not in settings["test_people"]]:
+        log.warning("%s has nothing of its recipe's test people %s.", data, ", ".join(absent))
+    return msgspec.convert(settings | (_read(config) if config else {}), Recipe)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        settings = msgspec.toml.decode(path.read_text("utf-8-sig"))
+        msgspec.convert(settings, Recipe)
+    except ValueError as error:
+        raise FlowPathError(
+            f"{path} is not a valid recipe: {error}. docs/training.md lists the settings."
+        ) from error
+    return settings
+
+
+def _is_among(person: str, people: list[str]) -> bool:
+    try:
+        return bool(match_people([person], people))
+    except FlowPathError:
+        return False

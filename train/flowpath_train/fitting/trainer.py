@@ -9,6 +9,7 @@ import safetensors.torch
 import torch
 from torch.nn import functional
 
+from flowpath_edge.whole_file import whole_file
 from flowpath_train.data.batches import Batches
 from flowpath_train.data.corpus import UNLABELLED
 from flowpath_train.fitting.optimiser import Optimiser, rate_at
@@ -30,7 +31,9 @@ class Trainer:
     ) -> None:
         self.network, self.updates, self.seed = network, updates, seed
         self.device = network.path.mean.device
-        self.optimiser = Optimiser(network, settings.learning_rate, settings.weight_decay)
+        self.optimiser = Optimiser(
+            network, settings.learning_rate, settings.weight_decay, network.hidden_matrices()
+        )
         self.state = torch.zeros(settings.rows, network.state_size, device=self.device)
         self.done = 0
 
@@ -40,14 +43,14 @@ class Trainer:
         self.network.train()
         saved = time.monotonic()
         while self.done < until:
-            self._update(batches)
+            self.update(batches)
             report(self.done)
             if time.monotonic() - saved > SAVE_EVERY:
                 self.save(checkpoint)
                 saved = time.monotonic()
         self.network.eval()
 
-    def _update(self, batches: Batches) -> None:
+    def update(self, batches: Batches) -> None:
         rng = np.random.default_rng([self.seed, self.done])
         torch.manual_seed(int(rng.integers(2**62)))
         values, observed, labels = (torch.from_numpy(x).to(self.device) for x in batches.draw(rng))
@@ -67,10 +70,10 @@ class Trainer:
         tensors = {f"network.{name}": x for name, x in self.network.state_dict().items()}
         for index, moments in self.optimiser.adam.state_dict()["state"].items():
             tensors |= {f"adam.{index}.{name}": x for name, x in moments.items()}
+        tensors |= {f"momentum.{at}": x for at, x in enumerate(self.optimiser.momenta)}
         tensors |= {"state": self.state, "done": torch.tensor(self.done)}
-        partial = path.with_suffix(".partial")
-        partial.write_bytes(safetensors.torch.save(tensors))
-        partial.replace(path)
+        with whole_file(path) as draft:
+            draft.write_bytes(safetensors.torch.save(tensors))
 
     def resume(self, path: Path) -> None:
         tensors = safetensors.torch.load_file(path, device=str(self.device))
@@ -80,6 +83,8 @@ class Trainer:
             owner, name = key.split(".", 1)
             if owner == "network":
                 weights[name] = tensor
+            elif owner == "momentum":
+                self.optimiser.momenta[int(name)] = tensor
             else:
                 index, moment = name.split(".")
                 adam["state"].setdefault(int(index), {})[moment] = tensor

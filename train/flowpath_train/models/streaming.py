@@ -1,7 +1,7 @@
 """The streaming FlowPath: dz = f dΦ + (b − λz) dt, in layers. docs/model.md gives the scheme."""
 
 import math
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import msgspec
 import torch
@@ -12,8 +12,8 @@ from flowpath_train.models.flows import FlowName
 from flowpath_train.models.path import LearnedPath
 from flowpath_train.models.scan import scan
 
-# The floor of λ, per second. In 30 s a layer's past shrinks by e⁻¹².
-SLOWEST_FORGETTING = 0.4
+# The floor of λ, per second. In 30 s a layer's past shrinks by e⁻⁹.
+SLOWEST_FORGETTING = 0.3
 
 Size = Annotated[int, msgspec.Meta(gt=0, le=4096)]
 
@@ -30,35 +30,36 @@ class Shape(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     dropout: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.1
 
 
-class Field(NamedTuple):
-    """One layer's field over each step, as (steps, batch, width): b dt, λ dt, and ∫ f dΦ."""
-
-    drift: Tensor
-    decay: Tensor
-    drive: Tensor
-
-
-class Layer(nn.Module):
-    """One layer of state. Its field reads Φ and the layers below, never its own z."""
+class Field(nn.Module):
+    """One layer's b and λ. They read Φ and the layers below, never the layer's own z."""
 
     def __init__(self, width: int, step: float) -> None:
         super().__init__()
         self.floor = 1 - math.exp(-SLOWEST_FORGETTING * step)
         self.norm = nn.LayerNorm(width)
         self.coefficients = nn.Linear(width, 3 * width)
-        self.out = nn.Linear(width, width)
         with torch.no_grad():
             self.coefficients.bias[width : 2 * width] = torch.linspace(-3, 1, width)
 
-    def field(self, below: Tensor, drive: Tensor | float) -> tuple[Field, Tensor]:
+    def forward(self, below: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return b dt, λ dt and the gate on z's way out, each as (steps, batch, width)."""
         target, rate, gate = self.coefficients(self.norm(below)).chunk(3, -1)
         decay = self.floor + (1 - self.floor) * torch.sigmoid(rate)
-        return Field(decay * torch.tanh(target), decay, decay * drive), gate
+        return decay * torch.tanh(target), decay, functional.silu(gate)
 
-    def forward(self, z: Tensor, below: Tensor, drive: Tensor | float) -> tuple[Tensor, Tensor]:
-        field, gate = self.field(below, drive)
-        states = scan(1 - field.decay, field.drift + field.drive, z)
-        return states[-1], below + self.out(states * torch.sigmoid(gate))
+
+class Layer(nn.Module):
+    """One layer of state. In the first, `drive` times λ dt is the step's ∫ f dΦ."""
+
+    def __init__(self, width: int, step: float) -> None:
+        super().__init__()
+        self.field = Field(width, step)
+        self.out = nn.Linear(width, width)
+
+    def forward(self, z: Tensor, below: Tensor, drive: Tensor | None) -> tuple[Tensor, Tensor]:
+        drift, decay, gate = self.field(below)
+        states = scan(1 - decay, drift if drive is None else drift + decay * drive, z)
+        return states[-1], below + self.out(states * gate)
 
 
 class StreamingFlowPath(nn.Module):
@@ -78,7 +79,7 @@ class StreamingFlowPath(nn.Module):
         self.weighing = nn.Linear(path.width, shape.rank)
         self.driving = nn.Linear(path.sensors * shape.rank, shape.width, bias=False)
 
-        seen = (ticks_per_step + 2) * path.width + path.names
+        seen = (ticks_per_step + 4) * path.width + path.names
         self.per_sensor = nn.Linear(seen, shape.sensor_width, bias=False)
         self.sensor_bias = nn.Parameter(torch.zeros(path.sensors, shape.sensor_width))
         self.joining = nn.Linear(path.sensors * shape.sensor_width, shape.width)
@@ -88,6 +89,11 @@ class StreamingFlowPath(nn.Module):
         self.head = nn.Sequential(nn.LayerNorm(shape.width), nn.Linear(shape.width, classes))
         self.sizes = [path.state_size, path.sensors * path.width] + [shape.width] * shape.layers
         self.state_size = sum(self.sizes)
+
+    def hidden_matrices(self) -> list[nn.Parameter]:
+        """Return the weights that map one hidden layer to the next."""
+        owners = self.driving, self.per_sensor, self.joining, self.layers
+        return [weight for owner in owners for weight in owner.parameters() if weight.ndim == 2]
 
     def normalise(self, mean: Tensor, scale: Tensor) -> None:
         """Set each channel's usual value, which a silent one fades to, and its usual spread."""
@@ -117,18 +123,21 @@ class StreamingFlowPath(nn.Module):
         below = self.summarise(path, change, fresh)
         below = below + drive
         for index, layer in enumerate(self.layers):
-            zs[index], below = layer(zs[index], below, drive if index == 0 else 0.0)
+            zs[index], below = layer(zs[index], below, drive if index == 0 else None)
         return torch.cat([held, last, *zs], -1), self.head(below)
 
     def summarise(self, path: Tensor, change: Tensor, fresh: Tensor) -> Tensor:
         """Return what the first layer's field reads of each step's piece of Φ.
 
-        The arguments are (steps, ticks, batch, sensors, columns). Slopes are compressed, because
+        The arguments are (steps, ticks, batch, sensors, columns). Sizes are compressed, because
         standing in a lift and running differ by three orders of magnitude.
         """
         size = change.abs()
         slopes = (change * (size + 0.01).rsqrt()).permute(0, 2, 3, 1, 4).flatten(3)
         variation = (size.mean(1) + 0.002).log() * 0.5 + 1.5
-        seen = torch.cat([path.mean(1), variation, slopes, fresh.mean(1)], -1)
+        level = path.mean(1)
+        height = level.abs() + 0.003
+        levels = level, 2 * level * height.rsqrt(), height.log() * 0.5 + 1
+        seen = torch.cat([*levels, variation, slopes, fresh.mean(1)], -1)
         sensed = functional.relu(self.per_sensor(seen) + self.sensor_bias)
         return self.joining(self.dropout(sensed.flatten(2)))
