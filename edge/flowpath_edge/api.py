@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -26,8 +27,8 @@ class Labeller:
         self, model: str | PathLike[str] | None = None, *, backend: BackendName = "cpu"
     ) -> None:
         self.model = load_model(model)
-        self._backend = open_backend(self.model, backend)
-        self._pipeline = Pipeline(self.model.manifest, self._backend)
+        self.backend = open_backend(self.model, backend)
+        self._pipeline = Pipeline(self.model.manifest, self.backend)
 
     def feed(
         self, sensor: str, readings: Any, *, stream: str = "wearer", arrival: float | None = None
@@ -60,11 +61,13 @@ class Labeller:
         """Label a CSV or Parquet recording from a cold start, with its stem as the stream."""
         from flowpath_edge.readings.files import read_chunks
 
-        return self.label_recording(Path(path).stem, read_chunks(Path(path)))
+        parts = read_chunks(Path(path))
+        first = next(parts)
+        return self.label_recording(first.name, chain([first], parts))
 
     def label_recording(self, stream: str, parts: Iterable[Recording]) -> Iterator[Label]:
         """Label the consecutive parts of one recording from a cold start."""
-        pipeline = Pipeline(self.model.manifest, self._backend)
+        pipeline = Pipeline(self.model.manifest, self.backend)
         return label_recordings(pipeline, {stream: self._fitted(parts)})
 
     def _fitted(self, parts: Iterable[Recording]) -> Iterator[Recording]:
