@@ -7,10 +7,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from flowpath_edge.errors import quoted
 from flowpath_edge.pipeline.labels import Label
 from flowpath_edge.pipeline.pipeline import Pipeline
 from flowpath_edge.pipeline.recordings import for_model, label_recordings, misfit
-from flowpath_edge.pipeline.tally import log, quoted
+from flowpath_edge.pipeline.tally import log
 from flowpath_edge.readings.payloads import parse
 from flowpath_edge.readings.recording import Recording
 from flowpath_edge.runtime.backend import BackendName, open_backend
@@ -54,7 +55,7 @@ class Labeller:
         return self._pipeline.advance(time.monotonic() if now is None else now)
 
     def flush(self) -> list[Label]:
-        """Wait no longer for slow sensors, and return the labels up to each stream's last reading."""
+        """Wait no longer for slow sensors, and return the labels up to the last readings."""
         return self._pipeline.flush()
 
     def label_file(self, path: str | PathLike[str]) -> Iterator[Label]:

@@ -1,4 +1,12 @@
-"""The errors that we raise on purpose."""
+"""The errors that we raise on purpose, and users' text in them."""
+
+LONGEST_QUOTE = 60
+
+
+def quoted(text: object) -> str:
+    """Return a user's text, short and without control characters, for a message."""
+    shown = repr(str(text))[1:-1]
+    return f'"{shown}"' if len(shown) <= LONGEST_QUOTE else f'"{shown[:LONGEST_QUOTE]}…"'
 
 
 class FlowPathError(Exception):

@@ -8,9 +8,10 @@ import msgspec
 
 from flowpath_edge.daemon.settings import Settings
 from flowpath_edge.daemon.topics import LONGEST_NAME, READINGS, is_level
+from flowpath_edge.errors import quoted
 from flowpath_edge.pipeline.labels import Label
 from flowpath_edge.pipeline.pipeline import Pipeline, Stream
-from flowpath_edge.pipeline.tally import Tally, quoted
+from flowpath_edge.pipeline.tally import Tally
 from flowpath_edge.runtime.backend import open_backend
 from flowpath_edge.runtime.folder import load_model
 

@@ -18,9 +18,10 @@ from typing import NamedTuple
 
 import msgspec
 
+from flowpath_edge.errors import quoted
 from flowpath_edge.pipeline.link import STEADY, TRUSTED, Link, runs, stamped
 from flowpath_edge.pipeline.pending import Pending
-from flowpath_edge.pipeline.tally import Tally, quoted
+from flowpath_edge.pipeline.tally import Tally
 from flowpath_edge.readings.payloads import Message
 from flowpath_edge.readings.recording import SECOND
 

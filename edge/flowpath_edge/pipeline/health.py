@@ -25,6 +25,8 @@ MEMORY, EVIDENCE = 0.85, 4
 FASTEST_TURN = 36.0
 # A sensor must send an eighth of its rate in training, or this many readings a second.
 ENOUGH_RATE = 2.5
+# It is too slow after so many slow gaps in a row, or if its very first gap is so many seconds.
+SLOW_GAPS, LONG_GAP = 3, 10.0
 
 
 def blank_zeros(layout: Layout, values: NDArray[np.float32]) -> None:
@@ -40,7 +42,7 @@ def measure(layout: Layout, values: NDArray[np.float32], observed: NDArray[np.bo
 
     `values` and `observed` are (ticks, steps, sensors, names).
     """
-    values, observed = (np.moveaxis(x, 3, 0).copy() for x in (values, observed))
+    values, observed = np.moveaxis(values, 3, 0).copy(), np.moveaxis(observed, 3, 0).copy()
     figures = np.zeros((9, *values.shape[2:]))
     figures[0] = observed.any(0).sum(0)
     motion, seen = values[layout.motion], observed[layout.motion]
@@ -153,13 +155,12 @@ class Health(msgspec.Struct):
         if not ticks:
             return
         lone = ticks == 1
-        if lone and self.lone and self.seen is not None:
+        if self.seen is not None:
+            seconds = (step - self.seen) * limits.step
+            is_slow = lone and self.lone and seconds * limits.needed_rate > 1.01
+            is_plain = seconds > LONG_GAP and not self.gap
+            self.slow_gaps = self.slow_gaps + (SLOW_GAPS if is_plain else 1) if is_slow else 0
             self.gap = step - self.seen
-            seconds = self.gap * limits.step
-            slow = seconds * limits.needed_rate > 1.01
-            self.slow_gaps = self.slow_gaps + (3 if seconds > 10 else 1) if slow else 0
-        else:
-            self.slow_gaps = 0
         self.seen, self.lone = step, lone
         if fingerprint != self.fingerprint:
             self.fingerprint, self.flat_since = fingerprint, step
@@ -171,7 +172,7 @@ class Health(msgspec.Struct):
         return self.seen is None or self.stuck or step - self.seen >= limits.missing_after
 
     def too_slow(self, step: int, limits: Limits) -> str | None:
-        if self.slow_gaps < 3 or self.seen is None or step - self.seen > 2 * self.gap:
+        if self.slow_gaps < SLOW_GAPS or self.seen is None or step - self.seen > 2 * self.gap:
             return None
         rate = 1 / (self.gap * limits.step)
         return f"sends {rate:.2g} readings a second, and the model needs {limits.needed_rate:.2g}"

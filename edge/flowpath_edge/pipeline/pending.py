@@ -18,7 +18,7 @@ class Table(NamedTuple):
     values: NDArray[np.float32]
 
     def rows(self, index: NDArray[np.intp]) -> "Table":
-        return Table(*(column.take(index, 0) for column in self))
+        return Table._make(column.take(index, 0) for column in self)
 
     def where(self, mask: NDArray[np.bool_]) -> "Table":
         return self.rows(np.flatnonzero(mask))
@@ -51,13 +51,12 @@ class Pending:
             slot, sensor, unit, offset = np.repeat(notes, counts.astype(np.intp), 1)
             time = np.rint(block[0] * unit).astype(np.int64) + offset.astype(np.int64)
             block[1:][np.abs(block[1:]) > LARGEST_VALUE] = np.nan
-            new = slot, sensor, time, block[1:].T
-            self._blocks, self._notes = [], []
+            old, self._blocks, self._notes = self._table, [], []
             self._table = Table(
-                *(
-                    np.concatenate([old, more], dtype=old.dtype, casting="unsafe")
-                    for old, more in zip(self._table, new, strict=True)
-                )
+                np.concatenate([old.slot, slot.astype(np.int32)]),
+                np.concatenate([old.sensor, sensor.astype(np.int32)]),
+                np.concatenate([old.time, time]),
+                np.concatenate([old.values, block[1:].T], dtype=np.float32),
             )
         return self._table
 

@@ -11,14 +11,14 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from flowpath_edge.errors import BadMessage
+from flowpath_edge.errors import BadMessage, quoted
 from flowpath_edge.pipeline.clock import NEVER, Clock, Surroundings
 from flowpath_edge.pipeline.health import Health
 from flowpath_edge.pipeline.labels import Label
 from flowpath_edge.pipeline.link import Link
 from flowpath_edge.pipeline.pending import Pending, Table
 from flowpath_edge.pipeline.steps import Closing, Stepper, Track
-from flowpath_edge.pipeline.tally import Tally, quoted
+from flowpath_edge.pipeline.tally import Tally
 from flowpath_edge.readings.payloads import Decoder, Message, parse
 from flowpath_edge.readings.recording import SECOND
 from flowpath_edge.runtime.backend import Backend
@@ -201,7 +201,7 @@ class Pipeline:
     def _relieve(self) -> None:
         """Stop waiting in the streams that hold more than their share, and shed what they send."""
         counts = np.bincount(self.pending.table.slot, minlength=1)
-        share = self.most_pending / 2 / max(np.count_nonzero(counts), 1)
+        share = self.most_pending / 2 / max(int(np.count_nonzero(counts)), 1)
         is_full = self.pending.size > self.most_pending // 2
         loud = (
             set(np.flatnonzero(counts > share).tolist()) & self._by_slot.keys()
@@ -212,7 +212,9 @@ class Pipeline:
             clock = self._by_slot[slot].clock
             clock.stop_waiting(self._world)
             if clock.frontier - clock.closed < self.layout.step_us or clock.frontier == NEVER:
-                self.tally.discard(clock.stream, "shed", counts[slot], "their time does not move")
+                self.tally.discard(
+                    clock.stream, "shed", int(counts[slot]), "their time does not move"
+                )
                 self.pending.clear([slot])
         self._stirred |= loud
         self._loud = loud if self.pending.size > self.most_pending * 3 // 4 else set()

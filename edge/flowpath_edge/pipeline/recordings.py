@@ -62,7 +62,7 @@ def pieces(recording: Recording, length: int) -> Iterator[dict[str, Readings]]:
 def label_recordings(
     pipeline: Pipeline, streams: Mapping[str, Iterable[Recording]]
 ) -> Iterator[Label]:
-    """Label streams side by side. Each is consecutive parts of a recording, as `for_model` gives."""
+    """Label streams side by side. Each is a recording's consecutive parts, from `for_model`."""
     parts = [
         (piece for part in recording for piece in pieces(part, PIECE))
         for recording in streams.values()

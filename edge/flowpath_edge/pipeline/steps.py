@@ -1,5 +1,6 @@
 """Closed steps into labels: bin the readings, check the sensors, run the model, and decide."""
 
+import math
 from collections.abc import Sequence
 
 import msgspec
@@ -82,9 +83,8 @@ class Stepper:
         shape = layout.ticks, len(rows), len(layout.sensors), len(layout.names)
         cell = (within // layout.tick_us * len(rows) + row) * len(layout.sensors) + table.sensor
         blank_zeros(layout, table.values)
-        values, observed = (
-            x.reshape(shape) for x in tick_means(cell, table.values, int(np.prod(shape[:3])))
-        )
+        values, observed = tick_means(cell, table.values, math.prod(shape[:3]))
+        values, observed = values.reshape(shape), observed.reshape(shape)
         conditions = self._check(rows, values, observed)
         odds = probabilities(self._run_model(rows, values, observed))
         return [

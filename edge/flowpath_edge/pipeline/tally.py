@@ -3,6 +3,8 @@
 import logging
 from collections import Counter
 
+from flowpath_edge.errors import quoted
+
 log = logging.getLogger(__name__)
 
 # In each period, a cause is logged once for a stream, and for so many streams at most.
@@ -10,11 +12,6 @@ PERIOD = 60.0
 STREAMS_PER_CAUSE = 10
 # Remarks that are made once are remembered. Past this many, no new one is made.
 REMARKS = 1000
-
-
-def quoted(name: str) -> str:
-    """Return a user's name for a log line: short, and with its control characters escaped."""
-    return repr(name[:80])
 
 
 class Tally:

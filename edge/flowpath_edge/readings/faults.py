@@ -45,7 +45,7 @@ class Faults:
         for name, columns in _columns(sensors):
             gone = absent[:, columns][periods.searchsorted(period[name])]
             values = np.where(gone, np.float32(np.nan), left[name].values)
-            left[name] = replace(left[name], values=values)[~gone.all(1)]
+            left[name] = replace(left[name], values=values)[np.flatnonzero(~gone.all(1))]
         return left
 
     def _thin(self, readings: Readings, rng: np.random.Generator) -> Readings:

@@ -78,5 +78,5 @@ def simulate(
         values = (np.stack(motion, 1) + noise).astype(np.float32)
         readings[sensor] = Readings(CHANNELS, origin + (time * SECOND).astype(np.int64), values)
     bounds = (origin + edges * SECOND).astype(np.int64).tolist()
-    spans = tuple(Span(*bounds[at : at + 2], name) for at, (name, _) in enumerate(plan))
+    spans = tuple(Span(bounds[at], bounds[at + 1], name) for at, (name, _) in enumerate(plan))
     return Recording("simulated", readings, spans)

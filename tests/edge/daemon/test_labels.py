@@ -83,7 +83,7 @@ def test_bad_messages_are_counted_by_cause_and_every_stream_goes_on(
         assert_same_labels(client.labels_until("ana", expected[-1]["time"]), expected)
         daemon.counts("messages_used_total", 40)
         daemon.stop()
-        assert "'ana': dropped a message (malformed)" in daemon.log
+        assert '"ana": dropped a message (malformed)' in daemon.log
         summary = daemon.log.splitlines()[-1].rstrip(".").split(": ")[1].split(", ")
     causes = {"4 malformed", "1 too_large", "1 unknown_sensor", "3 bad_topic"}
     assert set(summary) == {"49 received", "40 used", *causes}

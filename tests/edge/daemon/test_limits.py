@@ -93,7 +93,7 @@ def test_one_loud_stream_is_shed_and_counted_while_a_quiet_one_loses_nothing(
         wait_for(lambda: not daemon.metrics()["messages_waiting"])
         daemon.stop()
         used, shed = (int(x.split()[0]) for x in daemon.log.splitlines()[-1].split(", ")[1:])
-        assert "'loud': dropped a message (shed)" in daemon.log
+        assert '"loud": dropped a message (shed)' in daemon.log
     assert shed > 0 and used + shed == len(sent)
 
 

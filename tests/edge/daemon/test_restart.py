@@ -213,7 +213,7 @@ def test_a_change_of_streams_is_followed_at_a_reload_and_at_a_restart(serve, cli
         config.write_text('streams = ["ben"]\nname = "new"')
         daemon.process.send_signal(signal.SIGHUP)
         daemon.says("change only at a restart: name")
-        wait_for(lambda: client.publish("flowpath/readings/ben", b"") or "'ben'" in daemon.log)
+        wait_for(lambda: client.publish("flowpath/readings/ben", b"") or '"ben"' in daemon.log)
         client.deliver()
         client.send("ana", messages(wearer(2, start=EPOCH + 2)))
         client.send("ben", messages(wearer(2, start=EPOCH + 2)))

@@ -13,7 +13,7 @@ BOTH = ("ankle", "wrist")
 
 
 def assert_current(driver, recording, start, end, clock=None):
-    """Between these arrival times, every step is labelled promptly, rightly and from all sensors."""
+    """Between these arrival times, each step is labelled promptly and rightly by all sensors."""
     given = driver.arrived(start, end)
     assert len(given) == pytest.approx((end - start) * 5, abs=6)
     assert {label.missing for _, label in given} == {()}

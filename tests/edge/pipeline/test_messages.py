@@ -65,7 +65,7 @@ def test_a_bad_payload_is_counted_and_dropped_and_the_stream_goes_on(
     bad = [Addressed(EPOCH + at, "ana", "wrist", payload) for at in (0, 1, 2)]
     assert_same(driver.play(messages(wearer(3)) + bad), driver.replay(wearer(3)))
     assert driver.tally.dropped == {cause: 3}
-    assert len(re.findall(f"'ana'.*{cause}", caplog.text)) == 1
+    assert len(re.findall(f'"ana".*{cause}', caplog.text)) == 1
 
 
 @pytest.mark.parametrize(
@@ -84,8 +84,8 @@ def test_extra_keys_and_sensors_are_ignored_and_said_once_with_the_model_s_names
     sent = [m._replace(body=m.body | {"battery": "full"}) for m in messages(wearer(4))]
     sent += messages(wearer(4, sensors=["hat"]))
     assert_same(driver.play(sent), driver.replay(wearer(4)))
-    assert len(re.findall("'battery'.*acc_x, acc_y", caplog.text)) == 1
-    assert len(re.findall("'hat'.*ankle, wrist", caplog.text)) == 1
+    assert len(re.findall('"battery".*acc_x, acc_y', caplog.text)) == 1
+    assert len(re.findall('"hat".*ankle, wrist', caplog.text)) == 1
 
 
 @pytest.mark.parametrize(("kind", "factor"), [("acc", 1 / 9.80665), ("gyro", 180 / np.pi)])
@@ -173,3 +173,9 @@ def test_a_loud_stream_is_bounded_and_does_not_starve_the_rest(model_path, movin
         assert driver.pipeline.pending.size <= 5500
     driver.wait(25)
     assert_same(driver.steps(), driver.replay(wearer(8)))
+
+
+def test_a_long_outage_between_two_lone_readings_is_not_taken_for_a_slow_sensor(driver):
+    recording = wearer(60)
+    recording.sensors["wrist"] = recording.sensors["wrist"][np.r_[:251, 2000, 2100:3000]]
+    assert not any("readings a second" in (x.reason or "") for x in driver.replay(recording))

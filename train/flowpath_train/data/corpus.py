@@ -55,7 +55,7 @@ class Corpus:
         return int(self.person_edges.searchsorted(rng.random() * self.odds[-1], "right")) - 1
 
     def draw_piece(self, person: int, length: int, rng: np.random.Generator) -> Piece:
-        """Return a piece of one recording that holds labelled time. It may be shorter than asked."""
+        """Return a piece of one recording that holds labelled time. It may fall short."""
         span = self.odds.searchsorted(rng.uniform(*self.person_edges[person : person + 2]), "right")
         start = int(rng.uniform(self.start[span], self.end[span]) - rng.random() * length)
         first, last = int(self.first[span]), int(self.last[span])

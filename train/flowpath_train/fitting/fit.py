@@ -20,7 +20,7 @@ from flowpath_train.data.corpus import Corpus
 from flowpath_train.data.folder import list_people, match_people, read_folder
 from flowpath_train.data.survey import survey, usual_values
 from flowpath_train.export.folder import build_network, export_model, require_room, save_model
-from flowpath_train.fitting.people import People, split_people
+from flowpath_train.fitting.people import People, named, split_people
 from flowpath_train.fitting.recipe import Recipe
 from flowpath_train.fitting.trainer import Trainer
 from flowpath_train.scoring.evaluate import evaluate
@@ -118,7 +118,7 @@ def _announce(manifest: Manifest, people: People, corpus: Corpus, device: torch.
     log.info("Classes: %s.", ", ".join(manifest.classes))
     minutes = corpus.class_seconds.sum() / 60
     log.info(
-        "Training on %s with %.0f labelled minutes from: %s.", device, minutes, ", ".join(people)
+        "Training on %s with %.0f labelled minutes from: %s.", device, minutes, named(list(people))
     )
 
 

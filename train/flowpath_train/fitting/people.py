@@ -12,6 +12,7 @@ People = dict[str, list[Recording]]
 VALIDATION_SHARE = 0.15
 # With nobody to hold out, the last part of each labelled stretch validates.
 LATER_SHARE = 0.2
+MOST_NAMED = 8
 
 
 class Split(NamedTuple):
@@ -35,10 +36,15 @@ def split_people(people: People, wanted: tuple[str | int, ...] | None) -> Split:
         meaning = "later moments of the people in training: it says nothing about a new wearer"
         return Split(earlier, later, meaning)
     training = {person: some for person, some in people.items() if person not in held}
-    meaning = f"held-out people ({', '.join(held)})"
+    meaning = f"held-out people ({named(held)})"
     if unmeasured := sorted(_classes(people, list(people)) - _classes(people, held)):
         meaning += f", who never did {', '.join(unmeasured)}: it says nothing about those"
     return Split(training, {person: people[person] for person in held}, meaning)
+
+
+def named(people: list[str]) -> str:
+    more = f" and {len(people) - MOST_NAMED} more" if len(people) > MOST_NAMED else ""
+    return ", ".join(people[:MOST_NAMED]) + more
 
 
 def _classes(people: People, who: list[str]) -> set[str]:
@@ -59,7 +65,7 @@ def _choose(people: People) -> list[str]:
 
 
 def _part(recording: Recording, side: int) -> Recording:
-    """Return the recording with only the earlier (0) or the later (1) part of each span labelled."""
+    """Return the recording with only the earlier (0) or later (1) part of each span labelled."""
     spans = []
     for start, end, label in recording.spans:
         cut = end - int((end - start) * LATER_SHARE)

@@ -10,26 +10,19 @@ from typing import NoReturn
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowpath_edge.errors import FlowPathError
+from flowpath_edge.errors import FlowPathError, quoted
 
 log = logging.getLogger(__name__)
 
 # How R, pandas and spreadsheets write that nothing is there. "none" and "null" can name a class.
 NO_LABEL = ("", "na", "n/a", "#n/a", "<na>", "nan")
 NO_NUMBER = (*NO_LABEL, "none", "null", "nil", "-nan", "\\n", "?", "-", "--", "–", "—")
-LONGEST_QUOTE = 40
 
 
 @cache
 def warn_once(message: str) -> None:
     """Log a warning that would otherwise come for every file of a folder."""
     log.warning(message)
-
-
-def quoted(text: object) -> str:
-    """Return a user's text, short and without control characters, for a message."""
-    shown = repr(str(text))[1:-1]
-    return f'"{shown}"' if len(shown) <= LONGEST_QUOTE else f'"{shown[:LONGEST_QUOTE]}…"'
 
 
 @dataclass(frozen=True)

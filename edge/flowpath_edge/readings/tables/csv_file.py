@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from flowpath_edge.errors import FlowPathError
-from flowpath_edge.readings.tables.column import NO_LABEL, Column, quoted
+from flowpath_edge.errors import FlowPathError, quoted
+from flowpath_edge.readings.tables.column import NO_LABEL, Column
 from flowpath_edge.readings.tables.header import column_name, no_time_column
 from flowpath_edge.readings.tables.labels import tidy
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from flowpath_edge.errors import FlowPathError
-from flowpath_edge.readings.tables.column import Column, quoted, warn_once
+from flowpath_edge.errors import FlowPathError, quoted
+from flowpath_edge.readings.tables.column import Column, warn_once
 from flowpath_edge.readings.tables.labels import tidy
 from flowpath_edge.readings.tables.numbers import NUMBER_LIKE
 

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from flowpath_edge.readings.tables.column import Column, quoted, warn_once
+from flowpath_edge.errors import quoted
+from flowpath_edge.readings.tables.column import Column, warn_once
 
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
