@@ -77,5 +77,5 @@ class Show:
         table.add_row("truth", Text(self.truth(last), COLOURS[self.truth(last)]), truth)
         table.add_row("label", now, said)
         table.add_row("link", f"{self.arrived(last.time - 2, last.time):.0%} arrives", link)
-        key = Text("  ").join(Text(f"█ {name}", colour) for name, colour in COLOURS.items())
-        return Group(table, "", key + Text("  ░ unsure"), "")
+        key = [Text(f"█ {name}", colour) for name, colour in COLOURS.items()]
+        return Group(table, "", Text("  ").join([*key, Text("░ unsure", "dim")]), "")

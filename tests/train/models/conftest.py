@@ -14,7 +14,7 @@ from tests.support import wearer
 
 @pytest.fixture(scope="session", params=["resnet", "gru", "coupling"])
 def trained(request, tmp_path_factory):
-    """A manifest and its network with each flow, trained hard enough to move the flow a long way."""
+    """A manifest and its network with each flow, trained hard enough to move the flow far."""
     manifest = survey([wearer(60)])
     corpus = Corpus([[for_model(wearer(60), manifest)]], manifest)
     torch.manual_seed(0)

@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -44,7 +45,7 @@ def test_activities_recorded_apart_are_scored_as_one_stream_of_shuffled_pieces()
     (stream,) = scored_streams(apart)
     labels = [span.label for span in stream.spans]
     assert {span.end - span.start for span in stream.spans} == {20 * SECOND}
-    assert sum(a != b for a, b in zip(labels, labels[1:], strict=False)) > 5
+    assert sum(a != b for a, b in pairwise(labels)) > 5
     assert len(stream.sensors["leg"]) == sum(len(one.sensors["leg"]) for one in apart)
     for span in stream.spans:
         spread = stream.sensors["leg"].between(span.start, span.end).values.std(0).max()
