@@ -24,7 +24,7 @@ def vector_columns(channels: tuple[str, ...], kind: str) -> list[int]:
 class Sensor(msgspec.Struct, frozen=True):
     """One device. `rate` is its readings a second in training.
 
-    `gravity` says that its acceleration held gravity in training, so that units can be checked.
+    `gravity` says that it was trained in SI units with gravity, so that its units can be checked.
     """
 
     name: str

@@ -41,6 +41,14 @@ def test_a_slower_sensor_gets_longer_ticks_in_the_same_step(rate, tick):
     assert (manifest.tick_us, manifest.step_us) == (tick * 1000, 200_000)
 
 
+@pytest.mark.parametrize(("columns", "factor"), [(slice(3), 1 / 9.81), (slice(3, 6), 57.3)])
+def test_a_model_trained_in_other_units_never_converts_live_readings(caplog, columns, factor):
+    recording = wearer(30)
+    recording.sensors["wrist"].values[:, columns] *= factor
+    assert [sensor.gravity for sensor in survey([recording]).sensors] == [True, False]
+    assert '"wrist" does not look like' in caplog.text
+
+
 def test_one_file_with_no_sensor_prefix_trains_and_says_what_its_score_shows(tmp_path):
     write_recording(wearer(60, sensors=[""]), tmp_path / "me.csv")
     (tmp_path / "quick.toml").write_text("[training]\nupdates = 60\nsteps = 30\n")

@@ -1,11 +1,16 @@
 """What a model must be for some recordings: its sensors, channels, tick, classes and scales."""
 
+import logging
+
 import numpy as np
 from numpy.typing import NDArray
 
-from flowpath_edge.errors import FlowPathError
+from flowpath_edge.errors import FlowPathError, quoted
+from flowpath_edge.pipeline.health import FASTEST_TURN
 from flowpath_edge.readings.recording import SECOND, Readings, Recording
 from flowpath_edge.runtime.manifest import VECTOR_UNITS, Manifest, Sensor, vector_columns
+
+log = logging.getLogger(__name__)
 
 STEP_US = 200_000
 # Ticks of 40 ms hold nearly all of human movement. Slower sensors get longer ones.
@@ -53,15 +58,27 @@ def _describe(name: str, parts: list[Readings]) -> Sensor:
     if not len(gaps):
         raise FlowPathError(f'The sensor "{name}" has one reading only. Remove its columns.')
     rate = 1 / gaps[gaps <= 10 * np.quantile(gaps, 0.9)].mean()
-    gravity = False
-    if acc := vector_columns(channels, "acc"):
-        sizes = np.concatenate(
-            [np.linalg.norm(part.arranged(channels).values[:, acc], axis=1) for part in parts]
+    values = np.concatenate([part.arranged(channels).values for part in parts])
+    acc, gyro = (_sizes(values, vector_columns(channels, kind)) for kind in ("acc", "gyro"))
+    gravity = bool(len(acc) and 8 < np.median(acc) < 16)
+    in_degrees = bool(len(gyro) and np.quantile(gyro, 0.99) > FASTEST_TURN)
+    if is_foreign := in_degrees or bool(len(acc) and not gravity):
+        gravity, wanted = False, "rad/s" if in_degrees else "m/s² with gravity"
+        log.warning(
+            "The sensor %s does not look like %s. The model learns its units as they are, and "
+            "will neither check nor convert live readings.",
+            quoted(name),
+            wanted,
         )
-        sizes = sizes[~np.isnan(sizes)]
-        gravity = bool(len(sizes)) and bool(8 < np.median(sizes) < 16)
-    units = tuple(VECTOR_UNITS.get(channel.rpartition("_")[0], "") for channel in channels)
+    known = {} if is_foreign else VECTOR_UNITS
+    units = tuple(known.get(channel.rpartition("_")[0], "") for channel in channels)
     return Sensor(name, channels, units, round(float(rate), 3), gravity)
+
+
+def _sizes(values: NDArray[np.float32], columns: list[int]) -> NDArray[np.float32]:
+    """Return the lengths of the whole vectors in these columns, if there are any."""
+    sizes = np.linalg.norm(values[:, columns], axis=1)
+    return sizes[sizes > 0]
 
 
 def usual_values(sensors: dict[str, Readings]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
