@@ -1,6 +1,5 @@
 """flowpath-train tune. Ray runs in a process of its own, on the loopback address."""
 
-import json
 import math
 
 import pytest
@@ -15,29 +14,24 @@ from tests.support import run, wearer
 SPACE = """
 model = "window"
 fixed = {hidden = 16, steps = 30}
-grid.learning_rate = [1e-7, 1e-2, 1e30]
-log_uniform.weight_decay = [1e-3, 1e-1]
+grid.learning_rate = [1e-7, 1e-6, 1e-2, 1e30]
+choice.path = ["gru"]
 """
 
 
 def test_a_search_finds_the_rate_that_learns_survives_a_bad_one_and_resumes(archive, tmp_path):
     pytest.importorskip("ray")
-    (tmp_path / "space.toml").write_text(SPACE)
-    line = "train", "tune", archive / "Waves", "--config", tmp_path / "space.toml", "--jobs", 1
+    space, out = tmp_path / "space.toml", tmp_path / "out"
+    space.write_text(SPACE)
+    folder = search.trials_folder(archive, Space.read(space), out, seed=0)
+    scores = {"validation_loss": 12.25, "validation_accuracy": 0.0}
+    search.keep_trial(folder, search.Trial({"learning_rate": 1e-6, "path": "gru"}, scores))
 
-    def best_rate():
-        assert "1 failed" in run(*line, "--out", tmp_path / "out").stdout
-        return Rows.read(tmp_path / "out" / "best.toml").classifier("flowpath").learning_rate
-
-    assert best_rate() == 1e-2
-    # A kept trial is not run again, so a score written into its file decides the next search.
-    files = list(tmp_path.glob("out/*/*.json"))
-    for file in files:
-        trial = json.loads(file.read_text())
-        trial["scores"]["validation_loss"] = trial["settings"]["learning_rate"]
-        file.write_text(json.dumps(trial))
-    assert best_rate() == 1e-7
-    assert list(tmp_path.glob("out/*/*.json")) == files
+    table = run("train", "tune", archive, "--config", space, "--jobs", 1, "--out", out).stdout
+    assert "12.25" in table
+    assert "1 failed" in table
+    assert len(list(folder.iterdir())) == 3
+    assert Rows.read(out / "best.toml").classifier("flowpath").learning_rate == 1e-2
 
 
 def test_the_window_recipe_is_the_papers_search_space():

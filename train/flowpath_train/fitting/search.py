@@ -59,8 +59,7 @@ def search(
         trials.recipe(settings)
     if address is None or device == "auto":
         device = choose_device(device).type
-    folder = out / f"trials-{_key([space.model, space.fixed, seed, _listing(data, out)])}"
-    folder.mkdir(parents=True, exist_ok=True)
+    folder = trials_folder(data, space, out, seed)
 
     with _ray(address, jobs) as scratch:
         done = _run(trials, space, folder, scratch, seed, device, jobs)
@@ -69,6 +68,17 @@ def search(
         raise FlowPathError(f"No trial could be trained. The first said: {done[0].error}")
     (out / BEST).write_text(trials.recipe(space.fixed | done[0].settings))
     return done, trials.command
+
+
+def trials_folder(data: Path, space: Space, out: Path, seed: int) -> Path:
+    """Return where finished trials are kept. Other data or fixed settings get another folder."""
+    folder = out / f"trials-{_key([space.model, space.fixed, seed, _listing(data, out)])}"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def keep_trial(folder: Path, trial: Trial) -> None:
+    (folder / f"{_key(trial.settings)}.json").write_bytes(msgspec.json.encode(trial))
 
 
 def _key(value: Any) -> str:
@@ -135,7 +145,7 @@ def _run(
     def keep(text: str) -> None:
         done.append(msgspec.json.decode(text, type=Trial))
         if not done[-1].error:
-            (folder / f"{_key(done[-1].settings)}.json").write_text(text)
+            keep_trial(folder, done[-1])
         bar.advance(task)
 
     class Listener(tune.Callback):
