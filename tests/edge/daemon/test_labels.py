@@ -9,6 +9,7 @@ from itertools import pairwise
 import pytest
 
 from flowpath_edge.daemon.publisher import publish
+from flowpath_edge.errors import quoted
 from tests.broker import Client, Daemon, assert_same_labels, free_port, wait_for
 from tests.support import EPOCH, messages, wearer
 
@@ -128,7 +129,8 @@ def test_odd_stream_names_work_and_stay_text(broker, client, model_path, tmp_pat
         for name in names:
             assert wait_for(lambda name=name: client.labels(name))[0]["stream"] == name
         assert daemon.stop() == 0
-        assert all(f"Stream {name!r}: dropped" in daemon.log for name in names)
+        assert all(f"Stream {quoted(name)}: dropped" in daemon.log for name in names)
+        assert '"\\u202eana"' in daemon.log
     files = {str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*")}
     assert files == {"state", "state/lock", "state/client-id", "state/state.msgpack"}
 
