@@ -50,7 +50,7 @@ class Pending:
             counts, *notes = np.array(self._notes, np.float64).reshape(-1, 5).T
             slot, sensor, unit, offset = np.repeat(notes, counts.astype(np.intp), 1)
             time = np.rint(block[0] * unit).astype(np.int64) + offset.astype(np.int64)
-            block[1:][np.abs(block[1:]) > LARGEST_VALUE] = np.nan
+            block[1:][~(np.abs(block[1:]) <= LARGEST_VALUE)] = np.nan
             old, self._blocks, self._notes = self._table, [], []
             self._table = Table(
                 np.concatenate([old.slot, slot.astype(np.int32)]),

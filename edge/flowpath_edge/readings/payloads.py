@@ -157,7 +157,7 @@ def _untidy(columns: list[Any], unit: float | None) -> Message:
         raise BadMessage("no_values", "it holds no number for any channel")
     if rows[0] is None or (np.isnan(block[0]).all() and _all_null(columns[0])):
         return Message(block, 0.0, 0, 0)
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         units = unit or np.array([microseconds_per_unit(time) for time in block[0].tolist()])
         block[0] = np.rint(block[0] * units)
     usable = np.abs(block[0]) < LATEST

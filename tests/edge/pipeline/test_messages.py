@@ -80,6 +80,18 @@ def test_a_value_that_is_no_number_was_not_observed(driver, word):
     assert_same(driver.play(sent), driver.replay(recording))
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_signalling_nan_in_messagepack_was_not_observed(driver):
+    def encode(body):
+        return msgspec.msgpack.encode(body).replace(b"\xcb\x40\x8f\x40\0\0\0\0\0", signalling)
+
+    recording, signalling = wearer(4), b"\xcb\x7f\xf0\0\0\0\0\0\1"
+    recording.sensors["wrist"].values[::3, 1] = 1000
+    labels = driver.play(encoded(messages(recording), encode))
+    recording.sensors["wrist"].values[::3, 1] = np.nan
+    assert_same(labels, driver.replay(recording))
+
+
 def test_extra_keys_and_sensors_are_ignored_and_said_once_with_the_model_s_names(driver, caplog):
     sent = [m._replace(body=m.body | {"battery": "full"}) for m in messages(wearer(4))]
     sent += messages(wearer(4, sensors=["hat"]))
