@@ -7,6 +7,7 @@ import pytest
 
 from flowpath_edge import Label
 from flowpath_edge.readings.faults import FAULTS
+from flowpath_edge.readings.files import write_recording
 from flowpath_edge.readings.recording import SECOND, Span
 from flowpath_edge.readings.simulated import simulate
 from flowpath_train.scoring.metrics import score, timeline
@@ -73,3 +74,17 @@ def test_evaluate_refuses_to_score_only_people_that_the_model_knows(model_path, 
     done = run("train", "evaluate", model_path, simulated_data / "ana", check=False)
     assert done.returncode == 1
     assert "--test-people" in done.stderr
+
+
+def test_the_report_is_one_page_in_which_users_text_stays_text(model_path, tmp_path):
+    recording = wearer(30)
+    spans = (*recording.spans[:2], recording.spans[2]._replace(label=r"$\oops$ <i>"))
+    write_recording(replace(recording, spans=spans), tmp_path / "data" / "<b>eve" / "day.csv")
+    done = run("train", "evaluate", model_path, "data", "--format=json", "--report", cwd=tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    clean = json.loads(done.stdout)["faults"]["clean"]["macro_f1"]
+    assert 40 < clean < 67
+    assert f"<td>&lt;b&gt;eve</td><td>{clean:.1f}</td>" in page
+    assert "<b>" not in page
+    assert page.count('src="data:image/png') == page.count("src=") == 4
+    assert "<td>ankle</td>" in page

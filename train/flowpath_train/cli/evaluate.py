@@ -11,17 +11,7 @@ from flowpath_edge.errors import FlowPathError
 from flowpath_edge.progress import progress_bar
 from flowpath_edge.readings.faults import FAULTS
 from flowpath_edge.runtime.folder import load_model
-
-# Each score's heading and format.
-COLUMNS = {
-    "macro_f1": ("macro-F1", ".1f"),
-    "accuracy": ("accuracy", ".1f"),
-    "median_delay": ("median\ndelay s", ".1f"),
-    "late_delay": ("90%\ndelay s", ".1f"),
-    "false_changes_per_minute": ("false\nchanges\na minute", ".1f"),
-    "calibration_error": ("calibration\nerror", ".3f"),
-    "unsure_share": ("unsure", ".0%"),
-}
+from flowpath_edge.whole_file import whole_file
 
 
 @click.command("evaluate")
@@ -32,10 +22,21 @@ COLUMNS = {
 )
 @click.option("--seed", type=click.IntRange(0), default=0, help="Draws the faults.")
 @click.option("--format", "form", type=click.Choice(["table", "json"]), default="table")
-def command(model_path: Path, data: Path, faults: tuple[str, ...], seed: int, form: str) -> None:
+@click.option(
+    "--report",
+    "page",
+    is_flag=False,
+    flag_value="report.html",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Also write one HTML page, with charts and what each sensor is worth. [report.html]",
+)
+def command(
+    model_path: Path, data: Path, faults: tuple[str, ...], seed: int, form: str, page: Path | None
+) -> None:
     """Score MODEL under each fault, on the people in DATA that it was not trained on."""
     from flowpath_train.data.folder import list_people, read_folder
-    from flowpath_train.scoring.evaluate import evaluate
+    from flowpath_train.scoring.evaluate import Bench
+    from flowpath_train.scoring.metrics import COLUMNS, cells
 
     model = load_model(model_path)
     everyone = list_people(data)
@@ -47,7 +48,15 @@ def command(model_path: Path, data: Path, faults: tuple[str, ...], seed: int, fo
         )
     people = read_folder(data, lambda person: person not in seen)
     with progress_bar() as bar:
-        scores = evaluate(model, people, bar.track(faults or FAULTS, description="Scoring"), seed)
+        bench = Bench(model, people, seed)
+        scores = bench.scores(bar.track(faults or FAULTS, description="Scoring"))
+        if page:
+            from flowpath_train.scoring.report import report
+
+            with whole_file(page) as draft:
+                draft.write_text(report(bench, bench.scores(FAULTS), bar.track), "utf-8")
+    if page:
+        click.echo(f"Wrote {page}.", err=True)
     if form == "json":
         click.echo(
             msgspec.json.encode({"people": list(people), "left_out": seen, "faults": scores})
@@ -60,6 +69,5 @@ def command(model_path: Path, data: Path, faults: tuple[str, ...], seed: int, fo
     for heading, _ in COLUMNS.values():
         table.add_column(heading, justify="right")
     for fault, one in scores.items():
-        cells = ((getattr(one, name), style) for name, (_, style) in COLUMNS.items())
-        table.add_row(fault, *("-" if x is None else format(x, style) for x, style in cells))
+        table.add_row(fault, *cells(one))
     Console(width=100).print(table)

@@ -10,6 +10,7 @@ commands = Commands(
         "import": "flowpath_train.cli.import_data",
         "fit": "flowpath_train.cli.fit",
         "evaluate": "flowpath_train.cli.evaluate",
+        "adapt": "flowpath_train.cli.adapt",
         "starter": "flowpath_train.cli.starter",
         "export": "flowpath_train.cli.export",
         "tune": "flowpath_train.cli.tune",

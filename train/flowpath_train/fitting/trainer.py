@@ -1,7 +1,7 @@
 """The streaming model's training loop, which can be stopped and resumed."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -24,10 +24,18 @@ SAVE_EVERY = 20.0
 
 
 class Trainer:
-    """Each update is seeded by its number, so a resumed run ends as an unbroken one would."""
+    """Each update is seeded by its number, so a resumed run ends as an unbroken one would.
+
+    With `competing`, which is in order, the loss sees only those classes.
+    """
 
     def __init__(
-        self, network: StreamingFlowPath, settings: Training, updates: int, seed: int
+        self,
+        network: StreamingFlowPath,
+        settings: Training,
+        updates: int,
+        seed: int,
+        competing: Sequence[int] = (),
     ) -> None:
         self.network, self.updates, self.seed = network, updates, seed
         self.device = network.path.mean.device
@@ -35,6 +43,7 @@ class Trainer:
             network, settings.learning_rate, settings.weight_decay, network.hidden_matrices()
         )
         self.state = torch.zeros(settings.rows, network.state_size, device=self.device)
+        self.competing = torch.tensor(competing, dtype=torch.int64, device=self.device)
         self.done = 0
 
     def train(
@@ -56,6 +65,9 @@ class Trainer:
         values, observed, labels = (torch.from_numpy(x).to(self.device) for x in batches.draw(rng))
         warm = torch.rand(len(self.state), 1, device=self.device) > COLD_STARTS
         state, logits = self.network.unroll(self.state * warm, values, observed)
+        if len(self.competing):
+            logits = logits[..., self.competing]
+            labels = torch.searchsorted(self.competing, labels).where(labels >= 0, UNLABELLED)
         loss = functional.cross_entropy(
             logits.flatten(0, 1),
             labels.flatten(),

@@ -15,6 +15,17 @@ from flowpath_train.scoring.streams import GRID
 NO_LABEL = -1
 CONFIDENCE_BINS = 15
 
+# Each score's heading and format.
+COLUMNS = {
+    "macro_f1": ("macro-F1", ".1f"),
+    "accuracy": ("accuracy", ".1f"),
+    "median_delay": ("median\ndelay s", ".1f"),
+    "late_delay": ("90%\ndelay s", ".1f"),
+    "false_changes_per_minute": ("false\nchanges\na minute", ".1f"),
+    "calibration_error": ("calibration\nerror", ".3f"),
+    "unsure_share": ("unsure", ".0%"),
+}
+
 
 class Timeline(NamedTuple):
     """One stream at each labelled point of the grid. Labels are indices of the classes.
@@ -23,6 +34,7 @@ class Timeline(NamedTuple):
     true stretch, and `elapsed` is the seconds since it began, or NaN if it is no change.
     """
 
+    time: NDArray[np.int64]
     truth: NDArray[np.int64]
     given: NDArray[np.int64]
     confidence: NDArray[np.float64]
@@ -59,12 +71,24 @@ def timeline(spans: Sequence[Span], labels: Sequence[Label], classes: Sequence[s
     starts = np.where(np.diff(truth, prepend=truth[0]) != 0, [one.start for one in spans], np.nan)
     latest = times.searchsorted(grid, "right") - 1
     elapsed = (grid - starts[span]) / SECOND
-    return Timeline(truth[span], given[latest], confidence[latest], unsure[latest], span, elapsed)
+    return Timeline(
+        grid, truth[span], given[latest], confidence[latest], unsure[latest], span, elapsed
+    )
+
+
+def cells(scores: Scores) -> list[str]:
+    """Return the scores as text, in the order of `COLUMNS`."""
+    values = ((getattr(scores, name), style) for name, (_, style) in COLUMNS.items())
+    return ["-" if value is None else format(value, style) for value, style in values]
+
+
+def together(timelines: Sequence[Timeline]) -> Timeline:
+    return Timeline(*map(np.concatenate, zip(*timelines, strict=True)))
 
 
 def score(timelines: Sequence[Timeline]) -> Scores:
     """Return the scores of all streams together. Macro-F1 is over the classes in the truth."""
-    whole = Timeline(*map(np.concatenate, zip(*timelines, strict=True)))
+    whole = together(timelines)
     right = whole.given == whole.truth
     f1 = f1_score(whole.truth, whole.given, labels=np.unique(whole.truth), average="macro")
     delays = [delay for one in timelines for delay in _delays(one)]
