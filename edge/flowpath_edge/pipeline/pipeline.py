@@ -126,7 +126,7 @@ class Pipeline:
         """Take in a stream, under the slot that it names."""
         clock = stream.clock
         self.streams[clock.stream] = self._by_slot[clock.slot] = stream
-        self.stepper.make_room(clock.slot)
+        self.stepper.runner.make_room(clock.slot)
         if clock.offline:
             self._offline[clock.slot] = stream
 
@@ -257,7 +257,7 @@ class Pipeline:
             self._labels += self.stepper.run(closings, self._take(closings))
 
     def _take(self, closings: list[Closing]) -> Table:
-        bounds = np.full((2, len(self.stepper.states)), NEVER)
+        bounds = np.full((2, self.stepper.runner.capacity), NEVER)
         slots, *steps = zip(*((c.track.slot, c.first, c.end) for c in closings), strict=True)
         bounds[:, slots] = np.array(steps) * self.layout.step_us
         table = self.pending.take(bounds[1])

@@ -11,6 +11,7 @@ from flowpath_edge.pipeline.health import Health, Limits, Units, blank_zeros, me
 from flowpath_edge.pipeline.labels import Condition, Decision, Label, probabilities
 from flowpath_edge.pipeline.layout import Layout
 from flowpath_edge.pipeline.pending import Table
+from flowpath_edge.pipeline.runner import Runner
 from flowpath_edge.readings.recording import SECOND
 from flowpath_edge.readings.ticks import tick_means
 from flowpath_edge.runtime.backend import Backend, Floats
@@ -19,8 +20,6 @@ from flowpath_edge.runtime.manifest import Manifest
 # Steps go on this long after a stream's last reading. The rest of a gap is skipped, at no cost,
 # and the stream resumes with a fresh state.
 LONGEST_GAP = 10 * SECOND
-# A larger batch no longer fits a CPU's cache.
-LARGEST_BATCH = 256
 # Until a fresh state has seen this many ticks, its label is a guess.
 ENOUGH_TICKS = 4
 
@@ -47,28 +46,21 @@ class Closing(msgspec.Struct, gc=False):
 
 
 class Row(msgspec.Struct, gc=False):
-    """One step to run. `turn` counts the stream's steps in this round."""
+    """One step to run."""
 
     track: Track
     step: int
-    turn: int
     fresh: bool
 
 
 class Stepper:
     def __init__(self, manifest: Manifest, backend: Backend) -> None:
-        self.layout, self.backend, self.classes = Layout(manifest), backend, manifest.classes
+        self.layout, self.classes = Layout(manifest), manifest.classes
         self.limits = [Limits.of(sensor, manifest.step_us) for sensor in manifest.sensors]
         self.gap_steps = max(
             LONGEST_GAP // manifest.step_us, *(x.missing_after for x in self.limits)
         )
-        self.states = np.zeros((1, manifest.state_size), np.float32)
-
-    def make_room(self, slot: int) -> None:
-        if slot >= len(self.states):
-            self.states = np.pad(
-                self.states, ((0, slot + 1 - len(self.states) + slot // 2), (0, 0))
-            )
+        self.runner = Runner(manifest, backend)
 
     def run(self, closings: Sequence[Closing], table: Table) -> list[Label]:
         """Return each stream's labels in order. Both arguments are sorted by slot, then time."""
@@ -101,17 +93,17 @@ class Stepper:
         rows: list[Row] = []
         filled: list[int] = []
         for closing in closings:
-            track, at, start = closing.track, closing.first, len(rows)
+            track, at = closing.track, closing.first
             while True:
                 has_more = len(filled) < len(slots) and slots[len(filled)] == track.slot
                 step = steps[len(filled)] if has_more else closing.end
                 for empty in range(at, at if track.until is None else min(step, track.until)):
-                    rows.append(Row(track, empty, len(rows) - start, False))
+                    rows.append(Row(track, empty, False))
                 if not has_more:
                     break
                 filled.append(len(rows))
                 fresh = track.until is None or step >= track.until
-                rows.append(Row(track, step, len(rows) - start, fresh))
+                rows.append(Row(track, step, fresh))
                 at, track.until = step + 1, step + 1 + self.gap_steps
         return rows, filled
 
@@ -152,27 +144,9 @@ class Stepper:
         return conditions
 
     def _run_model(self, rows: list[Row], values: Floats, observed: NDArray[np.bool_]) -> Floats:
-        """Run each stream's first step in one batch, then each one's second, and so on."""
-        turns = np.array([row.turn for row in rows])
-        order = turns.argsort(kind="stable")
-        slots = np.array([row.track.slot for row in rows])[order]
-        fresh = {at for at, index in enumerate(order.tolist()) if rows[index].fresh}
         values, mask = (
-            x.reshape(*x.shape[:2], -1).take(self.layout.model_columns, 2).swapaxes(0, 1)[order]
+            x.reshape(*x.shape[:2], -1).swapaxes(0, 1).take(self.layout.model_columns, 2)
             for x in (values, observed.astype(np.float32))
         )
-        values, mask = np.ascontiguousarray(values), np.ascontiguousarray(mask)
-        logits = np.empty((len(rows), len(self.classes)), np.float32)
-        start = 0
-        for turn_end in np.bincount(turns).cumsum().tolist():
-            while start < turn_end:
-                end = min(turn_end, start + LARGEST_BATCH)
-                state = self.states.take(slots[start:end], 0)
-                for at in fresh.intersection(range(start, end)):
-                    state[at - start] = 0
-                state, logits[start:end] = self.backend.step(
-                    state, values[start:end], mask[start:end]
-                )
-                self.states[slots[start:end]] = state
-                start = end
-        return logits[order.argsort()]
+        slots = np.array([row.track.slot for row in rows])
+        return self.runner.run(slots, np.array([row.fresh for row in rows]), values, mask)
