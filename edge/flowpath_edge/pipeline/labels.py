@@ -12,6 +12,8 @@ from flowpath_edge.readings.recording import SECOND
 CHALLENGE = 1.5
 # Below this, a label is more likely wrong than right.
 SURE = 0.5
+# How the reason begins when no sensor is on a body.
+UNWORN = "unworn"
 
 
 class Label(msgspec.Struct, omit_defaults=True, gc=False):
@@ -37,6 +39,12 @@ class Condition(msgspec.Struct, gc=False):
     missing: tuple[str, ...]
     offline: bool
     problem: str | None
+
+
+def combine(logits: NDArray[np.float32], starts: NDArray[np.intp]) -> NDArray[np.float32]:
+    """Return one row for each group of sensors that were run apart. Groups begin at `starts`."""
+    counts = np.diff(starts, append=len(logits)).astype(np.float32)
+    return np.add.reduceat(logits, starts) / counts[:, None]
 
 
 def probabilities(logits: NDArray[np.float32]) -> list[list[float]]:

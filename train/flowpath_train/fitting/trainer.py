@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import safetensors.torch
 import torch
-from torch.nn import functional
 
 from flowpath_edge.whole_file import whole_file
 from flowpath_train.data.batches import Batches
 from flowpath_train.data.corpus import UNLABELLED
+from flowpath_train.fitting.objective import summed_loss
 from flowpath_train.fitting.optimiser import Optimiser, rate_at
 from flowpath_train.fitting.recipe import Training
 from flowpath_train.models.streaming import StreamingFlowPath
@@ -19,7 +19,6 @@ from flowpath_train.models.streaming import StreamingFlowPath
 # The share of rows that start cold. The rest go on from the last batch's state, which to the
 # model is one more change of activity.
 COLD_STARTS = 0.3
-LABEL_SMOOTHING = 0.05
 SAVE_EVERY = 20.0
 
 
@@ -68,13 +67,7 @@ class Trainer:
         if len(self.competing):
             logits = logits[..., self.competing]
             labels = torch.searchsorted(self.competing, labels).where(labels >= 0, UNLABELLED)
-        loss = functional.cross_entropy(
-            logits.flatten(0, 1),
-            labels.flatten(),
-            ignore_index=UNLABELLED,
-            label_smoothing=LABEL_SMOOTHING,
-            reduction="sum",
-        ) / (labels != UNLABELLED).sum().clamp_min(1)
+        loss = summed_loss(logits, labels) / (labels != UNLABELLED).sum().clamp_min(1)
         self.optimiser.descend(loss, rate_at(self.done / self.updates))
         self.state, self.done = state.detach(), self.done + 1
 
