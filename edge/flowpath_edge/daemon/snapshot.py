@@ -40,7 +40,7 @@ def snapshots(router: Router, *, whole: bool) -> list[Snapshot]:
         snapshot = Snapshot(digest, inputs(pipeline), list(pipeline.streams.values()))
         if whole:
             snapshot.pending = list(pipeline.pending.table)
-            snapshot.states = pipeline.stepper.runner.read([x.clock.slot for x in snapshot.streams])
+            snapshot.states = pipeline.stepper.read([x.clock.slot for x in snapshot.streams])
         taken.append(snapshot)
     return taken
 
@@ -65,7 +65,7 @@ def restore(router: Router, snapshot: Snapshot) -> int:
         clock.slot = track.slot = slot
         pipeline.adopt(stream)
         if snapshot.states is not None and pipeline is router.pipelines.get(snapshot.digest):
-            pipeline.stepper.runner.write([slot], snapshot.states[row : row + 1])
+            pipeline.stepper.write([slot], snapshot.states[row : row + 1])
         else:
             go_cold(pipeline, stream)
     for pipeline, slots in moves.items() if snapshot.pending else ():

@@ -59,12 +59,16 @@ class Surroundings(NamedTuple):
 
 
 class Clock(msgspec.Struct):
-    """`host` turns arrival time into UTC, as the host had it when the stream began."""
+    """`host` turns arrival time into UTC, as the host had it when the stream began.
+
+    `is_open` says that `links` grows as sensors are heard, so that a start waits for any others.
+    """
 
     stream: str
     slot: int
     links: list[Link]
     host: float
+    is_open: bool = False
     frontier: int = NEVER
     # Steps before this have been labelled. Steps before `floor` may be, whoever is behind.
     closed: int = NEVER
@@ -108,9 +112,11 @@ class Clock(msgspec.Struct):
                 limit = min(limit, reached)
             if link.behind and link.behind[0].first + link.offset >= self.closed:
                 limit = min(limit, *(run.first + link.offset for run in link.behind))
-        may_be_misaligned = self.closed == NEVER and self.frontier - limit > JUMP
-        if may_be_misaligned and self.heard - self.started < 1.5 * GRACE:
-            return self.floor
+        if self.closed == NEVER:
+            may_be_misaligned = self.frontier - limit > JUMP
+            wait = 1.5 * GRACE if may_be_misaligned else GRACE * self.is_open
+            if self.heard - self.started < wait:
+                return self.floor
         return max(limit, self.floor)
 
     def origin(self) -> int:

@@ -1,4 +1,4 @@
-"""Whether each sensor's readings can be believed: silent, stuck, too slow, or in other units.
+"""Whether each sensor's readings can be believed: silent, stuck, unworn, slow, in other units.
 
 Verdicts rest on ticks alone, so they do not depend on how or when readings arrived.
 """
@@ -19,6 +19,14 @@ DEGREE = math.pi / 180
 # Seconds with no reading after which a sensor is missing, unless it is slow by nature.
 MISSING_AFTER = 1.0
 STUCK_AFTER = 2.0
+# Seconds at rest after which a sensor is unworn. A resting limb can be as still as a table for
+# many minutes, so only the length tells them apart, and it has to outlast a sleeper's stirrings.
+UNWORN_AFTER = 45 * 60
+# A sensor rests while acceleration stays this near its resting value, as a share of gravity: in
+# each step, and in the running mean, which has far less noise.
+JOLT, TILT = 0.015, 0.005
+# The share by which the resting value follows in a step, since an offset drifts with temperature.
+DRIFT = 0.002
 # The share of their weight that earlier steps keep in a sensor's means, and the steps needed.
 MEMORY, EVIDENCE = 0.85, 4
 # In rad/s, this is past the widest range of a gyroscope, 2000 °/s.
@@ -38,11 +46,11 @@ def blank_zeros(layout: Layout, values: NDArray[np.float32]) -> None:
 
 
 def measure(layout: Layout, values: NDArray[np.float32], observed: NDArray[np.bool_]) -> list:
-    """Return the arguments of `Health.update` for each step and sensor, as nested lists.
+    """Return the arguments of `Health.update` for each part, as lists.
 
-    `values` and `observed` are (ticks, steps, sensors, names).
+    `values` and `observed` are (ticks, parts, names). A part is one step of one sensor.
     """
-    values, observed = np.moveaxis(values, 3, 0).copy(), np.moveaxis(observed, 3, 0).copy()
+    values, observed = values.transpose(2, 0, 1).copy(), observed.transpose(2, 0, 1).copy()
     figures = np.zeros((9, *values.shape[2:]))
     figures[0] = observed.any(0).sum(0)
     motion, seen = values[layout.motion], observed[layout.motion]
@@ -59,7 +67,7 @@ def measure(layout: Layout, values: NDArray[np.float32], observed: NDArray[np.bo
                 figures[2:5], figures[8] = vector.sum(1) / np.maximum(count, 1), count
             else:
                 figures[7] = np.abs(vector).max((0, 1))
-    return np.moveaxis(figures, 0, 2).tolist()
+    return figures.T.tolist()
 
 
 class Limits(msgspec.Struct):
@@ -67,6 +75,7 @@ class Limits(msgspec.Struct):
 
     missing_after: int
     stuck_after: int
+    unworn_after: int
     needed_rate: float
     step: float
     gravity: bool
@@ -76,7 +85,8 @@ class Limits(msgspec.Struct):
         step = step_us / SECOND
         missing_after = round(max(MISSING_AFTER, 3 / sensor.rate) / step)
         rate = min(sensor.rate / 8, ENOUGH_RATE)
-        return cls(missing_after, round(STUCK_AFTER / step), rate, step, sensor.gravity)
+        stuck_after, unworn_after = round(STUCK_AFTER / step), round(UNWORN_AFTER / step)
+        return cls(missing_after, stuck_after, unworn_after, rate, step, sensor.gravity)
 
 
 class Units(msgspec.Struct):
@@ -149,6 +159,10 @@ class Health(msgspec.Struct):
     flat_since: int = 0
     stuck: bool = False
     units: Units = msgspec.field(default_factory=Units)
+    # The acceleration at which it rests, and the steps with readings for which it has.
+    rest: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    rested: int = 0
+    unworn: bool = False
 
     def update(self, step: int, figures: list[float], limits: Limits) -> None:
         ticks, fingerprint, x, y, z, size, turn, peak, whole = figures
@@ -167,9 +181,19 @@ class Health(msgspec.Struct):
         self.stuck = step - self.flat_since + 1 >= limits.stuck_after
         if whole and limits.gravity and not self.stuck:
             self.units.update(x, y, z, size, turn, peak)
+            if math.dist((x, y, z), self.rest) > JOLT * size:
+                self.rest, self.rested, self.unworn = (x, y, z), 0, False
+            elif self.units.steps >= EVIDENCE:
+                self._watch_rest(limits)
 
-    def is_missing(self, step: int, limits: Limits) -> bool:
-        return self.seen is None or self.stuck or step - self.seen >= limits.missing_after
+    def _watch_rest(self, limits: Limits) -> None:
+        units, (x, y, z) = self.units, self.rest
+        if math.dist((units.x, units.y, units.z), self.rest) > TILT * units.size:
+            self.rested = 0
+        self.rested += 1
+        share = max(1 / self.rested, DRIFT)
+        self.rest = x + (units.x - x) * share, y + (units.y - y) * share, z + (units.z - z) * share
+        self.unworn = self.rested >= limits.unworn_after
 
     def too_slow(self, step: int, limits: Limits) -> str | None:
         if self.slow_gaps < SLOW_GAPS or self.seen is None or step - self.seen > 2 * self.gap:

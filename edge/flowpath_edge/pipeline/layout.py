@@ -4,6 +4,9 @@ import numpy as np
 
 from flowpath_edge.runtime.manifest import ANY_SENSOR, VECTOR_UNITS, Manifest, vector_columns
 
+# Sensors of one stream that a model of any sensor combines.
+MOST_SENSORS = 6
+
 
 class Layout:
     """Every sensor gets a column for each of `names`, whether it has that channel or not."""

@@ -15,9 +15,10 @@ from flowpath_edge.errors import BadMessage, quoted
 from flowpath_edge.pipeline.clock import NEVER, Clock, Surroundings
 from flowpath_edge.pipeline.health import Health
 from flowpath_edge.pipeline.labels import Label
+from flowpath_edge.pipeline.layout import MOST_SENSORS
 from flowpath_edge.pipeline.link import Link
 from flowpath_edge.pipeline.pending import Pending, Table
-from flowpath_edge.pipeline.steps import Closing, Stepper, Track
+from flowpath_edge.pipeline.steps import LONGEST_MISSED, Closing, Stepper, Track
 from flowpath_edge.pipeline.tally import Tally
 from flowpath_edge.readings.payloads import Decoder, Message, parse
 from flowpath_edge.readings.recording import SECOND
@@ -71,6 +72,7 @@ class Pipeline:
             for sensor in manifest.sensors
         ]
         rates = tuple(sensor.rate for sensor in manifest.sensors)
+        rates *= MOST_SENSORS if layout.any_name else 1
         self._world = Surroundings(self.pending, self.tally, rates, self._drain)
 
     @property
@@ -89,18 +91,20 @@ class Pipeline:
 
     def feed(self, name: str, sensor: str, body: Any, arrival: float) -> None:
         """Take a parsed payload, or a `Message` in the layout's channels. Raise if it is bad."""
-        index = self._sensors.get(sensor)
+        any_name = self.layout.any_name
+        index = 0 if any_name else self._sensors.get(sensor)
         if index is None:
-            index = self._find_sensor(name, sensor)
+            index = self._find_sensor(sensor)
         message = body if type(body) is Message else self._decoders[index].decode(body)
         stream = self.streams.get(name) or self._open(name)
         clock = stream.clock
         if clock.slot in self._loud or self.pending.size > self.most_pending:
             raise BadMessage("shed", "more readings wait to be labelled than the limit allows")
+        if any_name:
+            known = stream.track.sensors
+            index = known.index(sensor) if sensor in known else self._admit(stream, sensor, arrival)
         if clock.offline:
             self._offline.pop(clock.slot, None)
-            if self.layout.any_name:
-                clock.links[0].name = stream.track.sensors[0] = sensor
         clock.receive(clock.links[index], message, arrival, self._world)
         self._stirred.add(clock.slot)
 
@@ -126,7 +130,7 @@ class Pipeline:
         """Take in a stream, under the slot that it names."""
         clock = stream.clock
         self.streams[clock.stream] = self._by_slot[clock.slot] = stream
-        self.stepper.runner.make_room(clock.slot)
+        self.stepper.make_room(stream.track)
         if clock.offline:
             self._offline[clock.slot] = stream
 
@@ -135,18 +139,32 @@ class Pipeline:
             f"The key {quoted(key)} is ignored. The model has: {', '.join(channels)}."
         )
 
-    def _find_sensor(self, name: str, sensor: str) -> int:
-        known = list(self._sensors)
-        if self.layout.any_name:
-            stream = self.streams.get(name)
-            if stream is None or stream.clock.offline or stream.track.sensors == [sensor]:
-                return 0
-            known = stream.track.sensors
-        elif (index := self._sensors.get(sensor.strip().lower())) is not None:
+    def _find_sensor(self, sensor: str) -> int:
+        if (index := self._sensors.get(sensor.strip().lower())) is not None:
             return index
-        elif not sensor and len(known) == 1:
+        if not sensor and len(self._sensors) == 1:
             return 0
-        raise BadMessage("unknown_sensor", f"the model takes only: {', '.join(known)}")
+        raise BadMessage("unknown_sensor", f"the model takes only: {', '.join(self._sensors)}")
+
+    def _admit(self, stream: Stream, sensor: str, arrival: float) -> int:
+        """Return the index of a sensor of any name. A new one may replace one that has left."""
+        clock, track, sensor = stream.clock, stream.track, sensor.strip().lower()
+        if sensor in track.sensors:
+            return track.sensors.index(sensor)
+        index = len(clock.links)
+        if index == MOST_SENSORS:
+            oldest = min(clock.links, key=lambda link: link.heard)
+            if arrival - oldest.heard < LONGEST_MISSED / SECOND:
+                known = ", ".join(map(quoted, track.sensors))
+                raise BadMessage("unknown_sensor", f"{index} sensors are the limit: {known}")
+            index = oldest.index
+            self.pending.remove(clock.slot, index, NEVER, -NEVER)
+        place = slice(index, index + 1)
+        clock.links[place] = [Link(index, sensor, awaited=True)]
+        track.sensors[place], track.health[place] = [sensor], [Health()]
+        track.order = sorted(range(len(track.sensors)), key=track.sensors.__getitem__)
+        self.stepper.make_room(track)
+        return index
 
     def _open(self, name: str) -> Stream:
         if len(self.streams) >= self.most_streams:
@@ -159,10 +177,11 @@ class Pipeline:
         slot = self._free_slots.pop() if self._free_slots else len(self._by_slot)
         while slot in self._by_slot:
             slot = max(self._by_slot) + 1
-        names = list(self._sensors)
+        is_open = self.layout.any_name
+        names = [] if is_open else list(self._sensors)
         links = [Link(index, sensor) for index, sensor in enumerate(names)]
-        track = Track(name, slot, names, [Health() for _ in names])
-        self.adopt(Stream(Clock(name, slot, links, self.host), track))
+        track = Track(name, slot, names, [Health() for _ in names], order=list(range(len(names))))
+        self.adopt(Stream(Clock(name, slot, links, self.host, is_open), track))
         return self.streams[name]
 
     def _forget(self, stream: Stream) -> None:
@@ -186,7 +205,7 @@ class Pipeline:
             clock.offline, self._offline[clock.slot] = True, stream
             if track.until is not None:
                 time, reason = clock.closed / SECOND, "no message is arriving"
-                missing = tuple(track.sensors)
+                missing = tuple(track.sensors[index] for index in track.order)
                 self._labels.append(
                     Label(track.stream, time, None, 0.0, time, "offline", missing, reason)
                 )
@@ -257,7 +276,7 @@ class Pipeline:
             self._labels += self.stepper.run(closings, self._take(closings))
 
     def _take(self, closings: list[Closing]) -> Table:
-        bounds = np.full((2, self.stepper.runner.capacity), NEVER)
+        bounds = np.full((2, self.stepper.runners[0].capacity), NEVER)
         slots, *steps = zip(*((c.track.slot, c.first, c.end) for c in closings), strict=True)
         bounds[:, slots] = np.array(steps) * self.layout.step_us
         table = self.pending.take(bounds[1])

@@ -6,6 +6,7 @@ from itertools import zip_longest
 
 from flowpath_edge.errors import FlowPathError
 from flowpath_edge.pipeline.labels import Label
+from flowpath_edge.pipeline.layout import MOST_SENSORS
 from flowpath_edge.pipeline.pipeline import Pipeline
 from flowpath_edge.readings.payloads import Message
 from flowpath_edge.readings.recording import SECOND, Readings, Recording
@@ -18,7 +19,8 @@ PIECE = 50 * SECOND
 def for_model(recording: Recording, manifest: Manifest, chosen: Collection[str] = ()) -> Recording:
     """Return the recording with the model's sensors and channels alone. It may have no sensor.
 
-    A model that takes any sensor gets the one `chosen` before, or else the one that starts first.
+    A model that takes any sensor gets those `chosen` before, and then those that start first, up
+    to the limit.
     """
     sensors = {}
     for sensor in manifest.sensors:
@@ -28,7 +30,8 @@ def for_model(recording: Recording, manifest: Manifest, chosen: Collection[str] 
             if len(readings) and set(readings.channels) & set(sensor.channels)
         }
         if sensor.name == ANY_SENSOR:
-            names = chosen or sorted(usable, key=lambda name: int(usable[name].time[0]))[:1]
+            new = sorted((int(usable[n].time[0]), n) for n in usable.keys() - set(chosen))
+            names = [*chosen, *(name for _, name in new)][:MOST_SENSORS]
             sensors = {n: usable[n].arranged(sensor.channels) for n in names if n in usable}
         elif sensor.name in usable:
             sensors[sensor.name] = usable[sensor.name].arranged(sensor.channels)

@@ -1,15 +1,20 @@
-"""Closed steps into labels: bin the readings, check the sensors, run the model, and decide."""
+"""Closed steps into labels: bin the readings, check the sensors, run the model, and decide.
 
-import math
+A row is one step of one stream, and a part is one sensor's share of a row. A model of named
+sensors runs on rows. A model of any sensor runs on parts, whose outputs are then combined.
+"""
+
 from collections.abc import Sequence
+from itertools import accumulate
+from math import inf
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from flowpath_edge.pipeline.health import Health, Limits, Units, blank_zeros, measure
-from flowpath_edge.pipeline.labels import Condition, Decision, Label, probabilities
-from flowpath_edge.pipeline.layout import Layout
+from flowpath_edge.pipeline.health import UNWORN_AFTER, Health, Limits, Units, blank_zeros, measure
+from flowpath_edge.pipeline.labels import UNWORN, Condition, Decision, Label, combine, probabilities
+from flowpath_edge.pipeline.layout import MOST_SENSORS, Layout
 from flowpath_edge.pipeline.pending import Table
 from flowpath_edge.pipeline.runner import Runner
 from flowpath_edge.readings.recording import SECOND
@@ -22,6 +27,8 @@ from flowpath_edge.runtime.manifest import Manifest
 LONGEST_GAP = 10 * SECOND
 # Until a fresh state has seen this many ticks, its label is a guess.
 ENOUGH_TICKS = 4
+# A model of any sensor lists a silent one as missing for this long, and then forgets it.
+LONGEST_MISSED = 600 * SECOND
 
 
 class Track(msgspec.Struct):
@@ -35,6 +42,8 @@ class Track(msgspec.Struct):
     # The first step that is too long after the last reading to be run.
     until: int | None = None
     ticks: float = 0.0
+    # The sensors' indexes in the order in which labels name them.
+    order: list[int] = []
 
 
 class Closing(msgspec.Struct, gc=False):
@@ -53,14 +62,52 @@ class Row(msgspec.Struct, gc=False):
     fresh: bool
 
 
+class Verdicts(msgspec.Struct):
+    """A condition for each row, and three lists of parts.
+
+    They are those whose sensor is missing, has been silent for so long that its model state has
+    lapsed, or is back from such a silence.
+    """
+
+    conditions: list[Condition] = []
+    missing: list[int] = []
+    idle: list[int] = []
+    fresh: list[int] = []
+
+
 class Stepper:
+    """`runners` has one for a model of named sensors, or else one for each index of a sensor."""
+
     def __init__(self, manifest: Manifest, backend: Backend) -> None:
         self.layout, self.classes = Layout(manifest), manifest.classes
-        self.limits = [Limits.of(sensor, manifest.step_us) for sensor in manifest.sensors]
+        copies = MOST_SENSORS if self.layout.any_name else 1
+        self.limits = [Limits.of(sensor, manifest.step_us) for sensor in manifest.sensors] * copies
         self.gap_steps = max(
             LONGEST_GAP // manifest.step_us, *(x.missing_after for x in self.limits)
         )
-        self.runner = Runner(manifest, backend)
+        self.runners = [Runner(manifest, backend)]
+        self._manifest, self._backend = manifest, backend
+
+    def make_room(self, track: Track) -> None:
+        """Give the stream a model state, or one for each of its sensors."""
+        count = len(track.sensors) if self.layout.any_name else 1
+        while len(self.runners) < count:
+            self.runners.append(Runner(self._manifest, self._backend))
+        for runner in self.runners[:count]:
+            runner.make_room(track.slot)
+
+    def read(self, slots: list[int]) -> Floats:
+        """Return a row for each stream, with all its model states side by side."""
+        for runner in self.runners:
+            runner.make_room(max(slots, default=0))
+        return np.hstack([runner.read(slots) for runner in self.runners])
+
+    def write(self, slots: list[int], states: Floats) -> None:
+        """Take back what `read` gave, for streams that have room."""
+        each = np.hsplit(states, states.shape[1] // self._manifest.state_size)
+        for runner, some in zip(self.runners, each, strict=False):
+            runner.make_room(max(slots, default=0))
+            runner.write(slots, some)
 
     def run(self, closings: Sequence[Closing], table: Table) -> list[Label]:
         """Return each stream's labels in order. Both arguments are sorted by slot, then time."""
@@ -71,19 +118,20 @@ class Stepper:
         rows, filled = self._plan(closings, table.slot[starts].tolist(), step[starts].tolist())
         if not rows:
             return []
-        row = np.array(filled, np.int64)[starts.cumsum() - 1]
-        shape = layout.ticks, len(rows), len(layout.sensors), len(layout.names)
-        cell = (within // layout.tick_us * len(rows) + row) * len(layout.sensors) + table.sensor
+        edges = np.array([0, *accumulate([len(row.track.health) for row in rows])])
+        part = edges.take(filled).take(starts.cumsum() - 1) + table.sensor
+        shape = layout.ticks, edges[-1], len(layout.names)
         blank_zeros(layout, table.values)
-        values, observed = tick_means(cell, table.values, math.prod(shape[:3]))
+        cell = within // layout.tick_us * shape[1] + part
+        values, observed = tick_means(cell, table.values, shape[0] * shape[1])
         values, observed = values.reshape(shape), observed.reshape(shape)
-        conditions = self._check(rows, values, observed)
-        odds = probabilities(self._run_model(rows, values, observed))
+        verdicts = self._check(rows, values, observed)
+        odds = probabilities(self._run_model(rows, edges, verdicts, values, observed))
         return [
             row.track.decision.decide(
                 row.track.stream, (row.step + 1) * layout.step_us, row_odds, self.classes, condition
             )
-            for row, row_odds, condition in zip(rows, odds, conditions, strict=True)
+            for row, row_odds, condition in zip(rows, odds, verdicts.conditions, strict=True)
         ]
 
     def _plan(
@@ -107,46 +155,89 @@ class Stepper:
                 at, track.until = step + 1, step + 1 + self.gap_steps
         return rows, filled
 
-    def _check(
-        self, rows: list[Row], values: Floats, observed: NDArray[np.bool_]
-    ) -> list[Condition]:
+    def _check(self, rows: list[Row], values: Floats, observed: NDArray[np.bool_]) -> Verdicts:
         """Return how the sensors stand at each step, and mend or blank their ticks in place."""
-        conditions = []
-        for index, (row, figures) in enumerate(
-            zip(rows, measure(self.layout, values, observed), strict=True)
-        ):
-            track, missing, problem = row.track, [], None
+        layout, verdicts, first = self.layout, Verdicts(), 0
+        figures, gap_steps = measure(layout, values, observed), self.gap_steps
+        remembered = LONGEST_MISSED // layout.step_us
+        for row in rows:
+            track, step, missing, unworn, problem = row.track, row.step, [], [], None
             if row.fresh:
                 track.ticks, track.decision = 0, Decision()
-            for sensor, (health, limits) in enumerate(zip(track.health, self.limits, strict=True)):
-                if row.fresh:
+                for health in track.health:
                     health.units = Units()
-                health.update(row.step, figures[sensor], limits)
-                track.ticks += figures[sensor][0]
-                units = health.units
-                trouble = health.too_slow(row.step, limits) if health.slow_gaps else None
-                if health.is_missing(row.step, limits):
-                    missing.append(track.sensors[sensor])
-                    if health.stuck:
-                        observed[:, index, sensor, self.layout.motion] = False
+            offline = True
+            for sensor in track.order:
+                health, limits, part = track.health[sensor], self.limits[sensor], first + sensor
+                before = health.seen
+                health.update(step, figures[part], limits)
+                track.ticks += figures[part][0]
+                silence = inf if health.seen is None else step - health.seen
+                if silence > gap_steps:
+                    verdicts.idle.append(part)
+                elif before is None or step - before > gap_steps:
+                    verdicts.fresh.append(part)
+                trouble = health.too_slow(step, limits) if health.slow_gaps else None
+                if silence >= limits.missing_after or health.stuck or health.unworn:
+                    verdicts.missing.append(part)
+                    if silence < remembered or not layout.any_name:
+                        missing.append(track.sensors[sensor])
+                    if health.unworn and silence <= gap_steps:
+                        unworn.append(track.sensors[sensor])
+                    if health.stuck or health.unworn:
+                        observed[:, part, layout.motion] = False
                 else:
+                    offline, units = False, health.units
                     trouble = trouble or units.problem
                     if units.acc_scale != 1:
-                        values[:, index, sensor, self.layout.acc] *= units.acc_scale
+                        values[:, part, layout.acc] *= units.acc_scale
                     if units.gyro_scale != 1:
-                        values[:, index, sensor, self.layout.gyro] *= units.gyro_scale
+                        values[:, part, layout.gyro] *= units.gyro_scale
                 if trouble and not problem:
-                    problem = f"{track.sensors[sensor]} {trouble}"
-            offline = len(missing) == len(self.limits)
-            if track.ticks < ENOUGH_TICKS and not (problem or offline):
+                    problem = f"{track.sensors[sensor] or 'the sensor'} {trouble}"
+            if offline and unworn:
+                names = " or ".join(name or "the sensor" for name in unworn)
+                problem = f"{UNWORN}: no movement of {names} for {UNWORN_AFTER // 60} minutes"
+            elif track.ticks < ENOUGH_TICKS and not (problem or offline):
                 problem = "too few readings so far"
-            conditions.append(Condition(tuple(missing), offline, problem))
-        return conditions
+            verdicts.conditions.append(Condition(tuple(missing), offline, problem))
+            first += len(track.order)
+        return verdicts
 
-    def _run_model(self, rows: list[Row], values: Floats, observed: NDArray[np.bool_]) -> Floats:
+    def _run_model(
+        self,
+        rows: list[Row],
+        edges: NDArray[np.intp],
+        verdicts: Verdicts,
+        values: Floats,
+        observed: NDArray[np.bool_],
+    ) -> Floats:
+        """Return each row's logits. `edges` holds each row's first part, and then their number."""
+        layout = self.layout
+        slots = np.array([row.track.slot for row in rows])
+        fresh = np.array([row.fresh for row in rows])
+        runs = edges[-1] if layout.any_name else len(rows)
         values, mask = (
-            x.reshape(*x.shape[:2], -1).swapaxes(0, 1).take(self.layout.model_columns, 2)
+            x.reshape(layout.ticks, runs, -1).swapaxes(0, 1).take(layout.model_columns, 2)
             for x in (values, observed.astype(np.float32))
         )
-        slots = np.array([row.track.slot for row in rows])
-        return self.runner.run(slots, np.array([row.fresh for row in rows]), values, mask)
+        if runs == len(rows):
+            return self.runners[0].run(slots, fresh, values, mask)
+
+        row = np.repeat(np.arange(len(rows)), np.diff(edges))
+        sensor, slots, fresh = np.arange(runs) - edges[row], slots[row], fresh[row]
+        counts = np.ones(runs, bool)
+        fresh[verdicts.fresh], sensor[verdicts.idle], counts[verdicts.missing] = True, -1, False
+        outputs = [
+            (parts, runner.run(slots[parts], fresh[parts], values[parts], mask[parts]))
+            for index, runner in enumerate(self.runners)
+            if len(parts := np.flatnonzero(sensor == index))
+        ]
+        width = outputs[0][1].shape[1] if outputs else len(self.classes) + 1
+        each, logits = np.zeros((runs, width), np.float32), np.zeros((len(rows), width), np.float32)
+        for parts, some in outputs:
+            each[parts] = some
+        if counts.any():
+            labelled, starts = np.unique(row[counts], return_index=True)
+            logits[labelled] = combine(each[counts], starts)
+        return logits

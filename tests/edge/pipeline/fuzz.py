@@ -63,7 +63,7 @@ def fuzz(labeller, inputs, seed):
             for label in pipeline.advance(now) if count % 50 == 0 else ():
                 assert 0 <= label.confidence <= 1
                 labels += bool(msgspec.json.encode(label))
-    assert math.isfinite(pipeline.stepper.runner.read(list(pipeline._by_slot)).sum())
+    assert math.isfinite(pipeline.stepper.read(list(pipeline._by_slot)).sum())
     return pipeline.tally, labels
 
 
