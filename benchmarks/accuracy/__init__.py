@@ -1,0 +1,1 @@
+"""Our accuracy against that of the peers. docs/accuracy.md gives the method."""

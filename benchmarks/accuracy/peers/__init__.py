@@ -1,0 +1,1 @@
+"""What a user could deploy in place of the streaming FlowPath."""
