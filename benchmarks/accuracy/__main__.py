@@ -4,6 +4,7 @@ from itertools import product
 from pathlib import Path
 
 import click
+import torch
 
 from benchmarks.accuracy.cases import USUAL_FOLD, Case, folds_of_two
 from benchmarks.accuracy.entrants import ABLATION, ENTRANTS, GROUPS, ONLY_ON, result_of
@@ -47,8 +48,10 @@ def main(
 ) -> None:
     """Score our model and its peers on the sets in DATA, and print tables of all that --out holds.
 
-    Each result is one file, and those that exist are not run again.
+    Each result is one file, and those that exist are not run again. Training uses one thread,
+    so that CPU times can be compared.
     """
+    torch.set_num_threads(1)
     names = dict.fromkeys(name for one in entrants for name in GROUPS.get(one, [one]))
     try:
         pairs = {"dsads": folds_of_two(data / "dsads")} if folds else {}

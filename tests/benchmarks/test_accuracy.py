@@ -52,19 +52,19 @@ def test_the_benchmark_runs_only_what_is_missing_and_prints_all_results(simulate
         line = [str(tmp_path / "data"), "--out", str(out), "--set", "simulated", *options.split()]
         return CliRunner().invoke(main, line, catch_exceptions=False)
 
-    benchmark("--entrant cnn --seed 0 --updates 10")
+    benchmark("--entrant forest --seed 0 --updates 10")
     kept = {file: file.stat().st_mtime_ns for file in out.rglob("*.json")}
-    printed = benchmark("--entrant cnn --entrant gru --seed 0 --updates 10")
+    printed = benchmark("--entrant forest --entrant gru --seed 0 --updates 10")
 
     assert printed.stderr.count("Running") == 1
     assert kept == {file: file.stat().st_mtime_ns for file in kept}
-    for name in ("cnn", "gru"):
+    for name in ("forest", "gru"):
         result = json.loads((out / name / "simulated-test-0.json").read_text())
         clean = result["faults"]["clean"]["macro_f1"]
         assert clean > 50
         assert cells(printed.stdout, name)[:2] == ["1", f"{clean:.1f}"]
     assert benchmark("--tables").stdout == printed.stdout
-    assert "was made with 10 updates" in benchmark("--entrant cnn --seed 0").stderr
+    assert "was made with 10 updates" in benchmark("--entrant forest --seed 0").stderr
 
 
 def test_errors_are_compared_with_the_best_windowed_peer_of_each_set(tmp_path):

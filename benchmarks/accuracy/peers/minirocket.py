@@ -9,7 +9,7 @@ from itertools import chain, combinations
 
 import numpy as np
 import torch
-from aeon.transformations.collection.convolution_based import MiniRocket
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -40,8 +40,7 @@ class Rocket(Network):
         first = next(lessons := iter(lessons))
         ends = (first.steps + 1) * self.inputs.per_step
         cut = windows(first.ticks[..., : self.inputs.signals], ends, first.rows, self.length)
-        fitted = MiniRocket(FEATURES, random_state=int(torch.randint(2**31, ())))
-        fitted.fit(cut.permute(1, 2, 0).contiguous().numpy())
+        fitted = _fitted(cut.permute(1, 2, 0).contiguous().numpy())
         self.banks = _banks(fitted, self.inputs.signals)
         super().learn(chain([first], lessons), updates)
 
@@ -70,9 +69,19 @@ class Rocket(Network):
         return self.head(self.norm(torch.cat([self.shares(ticks, steps, rows), *levels], -1)))
 
 
-def _banks(fitted: MiniRocket, signals: int) -> list[tuple[int, Tensor, Tensor]]:
+def _fitted(cases: NDArray[np.float32]) -> tuple[NDArray, ...]:
+    """Fit aeon to (cases, signals, ticks). Importing it changes torch's number of threads."""
+    threads = torch.get_num_threads()
+    from aeon.transformations.collection.convolution_based import MiniRocket
+
+    rocket = MiniRocket(FEATURES, random_state=int(torch.randint(2**31, ()))).fit(cases)
+    torch.set_num_threads(threads)
+    return rocket.parameters
+
+
+def _banks(fitted: tuple[NDArray, ...], signals: int) -> list[tuple[int, Tensor, Tensor]]:
     """Return each dilation, its kernels as conv2d takes them, and (biases of a kernel, kernels)."""
-    counts, channels, dilations, features, biases = fitted.parameters
+    counts, channels, dilations, features, biases = fitted
     taps = torch.full((KERNELS, TAPS), -1.0)
     taps.scatter_(1, torch.tensor(list(combinations(range(TAPS), 3))), 2.0)
     reads = torch.zeros(len(counts), signals)
