@@ -1,5 +1,6 @@
 """What runs a model's step. No back end serves before it has reproduced the model's check."""
 
+from collections.abc import Callable
 from typing import Literal, Protocol
 
 import numpy as np
@@ -9,7 +10,11 @@ from flowpath_edge.errors import FlowPathError
 from flowpath_edge.runtime.folder import Model
 
 Floats = NDArray[np.float32]
-BackendName = Literal["cpu", "tensorrt"]
+Slots = NDArray[np.intp]
+Flags = NDArray[np.bool_]
+BackendName = Literal["auto", "cpu", "tensorrt"]
+# From the state, `values` and `observed`, to the next state and the logits.
+Graph = Callable[[Floats, Floats, Floats], tuple[Floats, Floats]]
 
 INPUTS = ("state", "values", "observed")
 OUTPUTS = ("next_state", "logits")
@@ -18,37 +23,65 @@ OUTPUTS = ("next_state", "logits")
 TOLERANCE = 1e-3
 
 
-class Backend(Protocol):
-    def step(self, state: Floats, values: Floats, observed: Floats) -> tuple[Floats, Floats]:
-        """Return the next state and the logits, for a batch of any size.
+class States(Protocol):
+    """A row of model state for each slot below `capacity`, kept where the back end computes."""
 
-        `state` is (batch, state size). `values` and `observed` are (batch, ticks, channels).
+    @property
+    def capacity(self) -> int: ...
+
+    def grow(self, capacity: int) -> None:
+        """Add slots, whose states are zero."""
+
+    def read(self, slots: Slots) -> Floats: ...
+
+    def write(self, slots: Slots, states: Floats) -> None: ...
+
+    def step(self, slots: Slots, fresh: Flags, values: Floats, observed: Floats) -> Floats:
+        """Take one step in each slot, and return the logits. A `fresh` one starts from zero.
+
+        No slot comes twice. `values` and `observed` are (slots, ticks, channels).
         """
-        ...
+
+
+class Backend(Protocol):
+    def states(self) -> States:
+        """Return a new table of states, with no slots yet."""
+
+    @property
+    def unroll(self) -> Graph | None:
+        """What takes many steps in one call, as (steps, batch, ticks, channels), if anything."""
 
 
 def open_backend(model: Model, name: BackendName = "cpu") -> Backend:
-    backend: Backend
     if name == "tensorrt":
-        from flowpath_edge.runtime.tensorrt import TensorRTBackend
+        from flowpath_edge.runtime.engines import open_tensorrt
 
-        backend = TensorRTBackend(model)
-    else:
-        from flowpath_edge.runtime.cpu import CPUBackend
+        return open_tensorrt(model)
+    from flowpath_edge.runtime.auto import AutoBackend, gpu_in_reach
+    from flowpath_edge.runtime.cpu import CPUBackend
 
-        backend = CPUBackend(model)
-    verify(backend, model)
-    return backend
+    cpu = CPUBackend(model)
+    return AutoBackend(model, cpu) if name == "auto" and gpu_in_reach() else cpu
 
 
-def verify(backend: Backend, model: Model) -> float:
+def verify(backend: Backend, model: Model, batch: int = 3) -> float:
     """Return the largest difference from torch on the model's check, or raise if it is large."""
-    state = np.zeros_like(model.check.state)
-    errors = []
-    for values, observed, expected in zip(*model.check[:3], strict=True):
-        state, logits = backend.step(state, values, observed)
-        errors.append(np.abs(logits - expected).max())
-    error = float(np.max([*errors, np.abs(state - model.check.state).max()]))
+    check, slots, states = model.check, np.arange(batch), backend.states()
+    rows = slots % len(check.state)
+    states.grow(batch)
+    logits = [
+        states.step(slots, np.zeros(batch, bool), values[rows], observed[rows])
+        for values, observed in zip(check.values, check.observed, strict=True)
+    ]
+    return difference(model, states.read(slots), np.array(logits))
+
+
+def difference(model: Model, state: Floats, logits: Floats) -> float:
+    """Judge the results of the check, whose rows may repeat in turn, as `verify` does."""
+    check = model.check
+    rows = np.arange(len(state)) % len(check.state)
+    pairs = (state, check.state[rows]), (logits, check.logits[:, rows])
+    error = float(np.max([abs(a - b).max() if a.shape == b.shape else np.inf for a, b in pairs]))
     if not error <= TOLERANCE:
         raise FlowPathError(
             f"The model {model.path} fails its check: its step is off by {error:.2g} from what "

@@ -1,4 +1,4 @@
-"""Find TensorRT, and build an engine from a model's ONNX step."""
+"""Find TensorRT, and build a model's engines."""
 
 import importlib
 import logging
@@ -12,8 +12,10 @@ from flowpath_edge.runtime.manifest import Manifest
 
 log = logging.getLogger(__name__)
 
-# An engine is tuned for the usual batch. The runner splits a batch that is above the largest.
-USUAL_BATCH, LARGEST_BATCH = 16, 512
+# A batch is padded to one of these sizes, or split if it is above them all.
+BATCHES = 1, 16, 128, 512
+# An engine is tuned for the usual one.
+USUAL_BATCH, LARGEST_BATCH = BATCHES[-2:]
 # What JetPack 6.2 has.
 OLDEST_TENSORRT = (10, 3)
 
@@ -64,21 +66,49 @@ def input_ranges(manifest: Manifest) -> dict[str, list[Shape]]:
     return {name: [one[name] for one in shapes] for name in INPUTS}
 
 
+def most_rows(manifest: Manifest) -> int:
+    """Return how many states a table may hold: 512 MB of them."""
+    return 2**27 // manifest.state_size
+
+
 def build_engine(model: Model) -> bytes:
     """Return an engine in full float32. `tensorrt` needs the GPU for this; `tensorrt_rtx` none."""
-    trt = tensorrt()
-    builder = trt.Builder(tensorrt_logger())
-    network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
-    parser = trt.OnnxParser(network, tensorrt_logger())
+    builder, network = _new_network()
+    parser = tensorrt().OnnxParser(network, tensorrt_logger())
     if not parser.parse(model.onnx):
         raise _not_built(model, parser.get_error(0).desc() if parser.num_errors else "bad ONNX")
+    return _built(model, builder, network, input_ranges(model.manifest))
+
+
+def build_picker(model: Model) -> bytes:
+    """Return the engine that gives `picked = table[rows]`, for a table of this model's states."""
+    trt, width = tensorrt(), model.manifest.state_size
+    builder, network = _new_network()
+    table = network.add_input("table", trt.float32, (-1, width))
+    picked = network.add_gather(table, network.add_input("rows", trt.int32, (-1,)), 0).get_output(0)
+    picked.name = "picked"
+    network.mark_output(picked)
+    ranges: dict[str, list[Shape]] = {
+        "table": [(rows, width) for rows in (1, LARGEST_BATCH, most_rows(model.manifest))],
+        "rows": [(1,), (USUAL_BATCH,), (LARGEST_BATCH,)],
+    }
+    return _built(model, builder, network, ranges)
+
+
+def _new_network() -> tuple[Any, Any]:
+    builder = tensorrt().Builder(tensorrt_logger())
+    flags = 1 << int(tensorrt().NetworkDefinitionCreationFlag.STRONGLY_TYPED)
+    return builder, builder.create_network(flags)
+
+
+def _built(model: Model, builder: Any, network: Any, ranges: dict[str, list[Shape]]) -> bytes:
     profile = builder.create_optimization_profile()
-    for name, shapes in input_ranges(model.manifest).items():
+    for name, shapes in ranges.items():
         profile.set_shape(name, *shapes)
     config = builder.create_builder_config()
     config.add_optimization_profile(profile)
     # TF32 keeps 10 bits of each factor, which is too few to agree with torch.
-    config.clear_flag(trt.BuilderFlag.TF32)
+    config.clear_flag(tensorrt().BuilderFlag.TF32)
     engine = builder.build_serialized_network(network, config)
     if engine is None:
         raise _not_built(model, "its reason is in the lines above")

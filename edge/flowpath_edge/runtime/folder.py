@@ -1,4 +1,4 @@
-"""The model folder: a manifest, the step as ONNX, a check of that step, and the weights."""
+"""The model folder: a manifest, two ONNX graphs, a check of both, and the weights."""
 
 import hashlib
 import zipfile
@@ -17,6 +17,7 @@ from flowpath_edge.runtime.manifest import FORMAT_VERSION, Manifest
 
 MANIFEST = "manifest.json"
 STEP = "step.onnx"
+UNROLL = "unroll.onnx"
 CHECK = "check.npz"
 WEIGHTS = "weights.safetensors"
 
@@ -27,7 +28,7 @@ class Check(NamedTuple):
     """A few steps from a cold start, and what torch made of them.
 
     `values` and `observed` are (steps, batch, ticks, channels), `logits` is (steps, batch,
-    classes), and `state`, the last one, is (batch, state size).
+    outputs), and `state`, the last one, is (batch, state size).
     """
 
     values: NDArray[np.float32]
@@ -42,11 +43,12 @@ class _Version(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Model:
-    """All that serving needs of a model folder, in memory."""
+    """All that serving needs of a model folder, in memory. `onnx` is the step."""
 
     path: Path
     manifest: Manifest
     onnx: bytes
+    unroll: bytes
     check: Check
 
     @cached_property
@@ -74,16 +76,17 @@ def load_model(path: str | PathLike[str] | None = None) -> Model:
             )
         manifest = msgspec.json.decode(text, type=Manifest)
         onnx = (folder / (name := STEP)).read_bytes()
+        unroll = (folder / UNROLL).read_bytes() if (folder / (name := UNROLL)).exists() else b""
         with (folder / (name := CHECK)).open("rb") as file, np.load(file) as arrays:
             check = Check(*(arrays[field] for field in Check._fields))
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
         raise damaged(folder, f"{name} cannot be read ({error})") from error
-    said = manifest.ticks_per_step, manifest.channel_count, len(manifest.classes)
-    if (*check.values.shape[2:], *check.logits.shape[2:]) != said or (
-        check.state.shape[1:] != (manifest.state_size,)
+    said = manifest.ticks_per_step, manifest.channel_count, manifest.state_size
+    if (*check.values.shape[2:], *check.state.shape[1:]) != said or (
+        check.logits.shape[2:] != (len(manifest.classes) + manifest.extra_logits,)
     ):
         raise damaged(folder, f"the channels, classes or sizes in {MANIFEST} are not the step's")
-    return Model(folder, manifest, onnx, check)
+    return Model(folder, manifest, onnx, unroll, check)
 
 
 def damaged(folder: Path, cause: str) -> FlowPathError:

@@ -1,10 +1,10 @@
 """The little that we need of CUDA: which GPU there is, its memory, and a stream."""
 
 import weakref
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from flowpath_edge.errors import FlowPathError
@@ -36,6 +36,8 @@ def _cuda() -> Any:
 def _call(function: str, *arguments: object) -> Any:
     status, *results = getattr(_cuda(), function)(*arguments)
     if status != _cuda().cudaError_t.cudaSuccess:
+        # Left unread, the error would be blamed on the next kernel.
+        _cuda().cudaGetLastError()
         raise FlowPathError(
             f"The GPU failed in {function} ({status.name}). See what nvidia-smi says about it and "
             "its memory, or use the CPU."
@@ -49,29 +51,55 @@ def gpu_name() -> str:
     return f"{gpu.name.decode()} sm{gpu.major}{gpu.minor}"
 
 
+class Memory:
+    """Bytes on the GPU, which are freed with this object."""
+
+    def __init__(self, size: int) -> None:
+        self.address, self.size = int(_call("cudaMalloc", size)), size
+        weakref.finalize(self, _cuda().cudaFree, self.address)
+
+
 class Stream:
-    """Copies and kernels in order. The stream and its memory are freed with this object."""
+    """Copies and kernels in order. The stream and its graphs are freed with this object."""
 
     def __init__(self) -> None:
         stream = _call("cudaStreamCreate")
         weakref.finalize(self, _cuda().cudaStreamDestroy, stream)
         self.handle = int(stream)
+        self._in_flight: list[NDArray] = []
 
-    def allocate(self, size: int) -> int:
-        """Return the address of `size` bytes on the GPU."""
-        address = _call("cudaMalloc", size)
-        weakref.finalize(self, _cuda().cudaFree, address)
-        return int(address)
+    def zeros(self, size: int) -> Memory:
+        memory = Memory(size)
+        _call("cudaMemsetAsync", memory.address, 0, size, self.handle)
+        return memory
 
-    def upload(self, array: NDArray[np.float32], address: int) -> None:
-        """Queue a copy of a contiguous array, which must live until `wait` returns."""
-        kind = _cuda().cudaMemcpyKind.cudaMemcpyHostToDevice
-        _call("cudaMemcpyAsync", address, array.ctypes.data, array.nbytes, kind, self.handle)
+    def upload(self, array: NDArray, address: int) -> None:
+        """Queue a copy of a contiguous array, which must not change until `wait` returns."""
+        self._in_flight.append(array)
+        self.copy(array.ctypes.data, address, array.nbytes, "HostToDevice")
 
-    def download(self, address: int, array: NDArray[np.float32]) -> None:
+    def download(self, address: int, array: NDArray) -> None:
         """Queue a copy into a contiguous array, which is filled when `wait` returns."""
-        kind = _cuda().cudaMemcpyKind.cudaMemcpyDeviceToHost
-        _call("cudaMemcpyAsync", array.ctypes.data, address, array.nbytes, kind, self.handle)
+        self._in_flight.append(array)
+        self.copy(address, array.ctypes.data, array.nbytes, "DeviceToHost")
+
+    def copy(self, source: int, target: int, size: int, way: str = "DeviceToDevice") -> None:
+        kind = getattr(_cuda().cudaMemcpyKind, f"cudaMemcpy{way}")
+        _call("cudaMemcpyAsync", target, source, size, kind, self.handle)
+
+    def captured(self, enqueue: Callable[[], None]) -> Callable[[], None]:
+        """Return a function that queues all that `enqueue` does, as one CUDA graph."""
+        mode = _cuda().cudaStreamCaptureMode.cudaStreamCaptureModeThreadLocal
+        _call("cudaStreamBeginCapture", self.handle, mode)
+        try:
+            enqueue()
+        finally:
+            graph = _call("cudaStreamEndCapture", self.handle)
+            weakref.finalize(self, _cuda().cudaGraphDestroy, graph)
+        ready = _call("cudaGraphInstantiate", graph, 0)
+        weakref.finalize(self, _cuda().cudaGraphExecDestroy, ready)
+        return lambda: _call("cudaGraphLaunch", ready, self.handle)
 
     def wait(self) -> None:
         _call("cudaStreamSynchronize", self.handle)
+        self._in_flight.clear()

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import numpy as np
@@ -62,5 +63,5 @@ def test_another_model_s_step_is_refused(copied):
 
 def test_a_model_names_no_file_of_the_machine_that_trained_it(model_path):
     for folder in (model_path, STARTER):
-        assert b".py" not in (folder / "step.onnx").read_bytes()[-20_000:]
-        assert b"site-packages" not in (folder / "step.onnx").read_bytes()
+        for name in "step.onnx", "unroll.onnx":
+            assert not re.search(rb"\w{4}\.py|site-packages", (folder / name).read_bytes())

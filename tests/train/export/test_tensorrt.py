@@ -49,6 +49,10 @@ def test_the_exported_step_builds_as_an_engine(rtx, model_path, flow):
     assert len(engine_builder.build_engine(model)) > len(model.onnx) // 2
 
 
+def test_the_picker_of_states_builds_as_an_engine(rtx, model_path):
+    assert b"picked" in engine_builder.build_picker(load_model(model_path))
+
+
 def test_a_step_that_tensorrt_cannot_read_gets_one_message(rtx, model_path):
     with pytest.raises(FlowPathError, match="cannot build an engine"):
         engine_builder.build_engine(replace(load_model(model_path), onnx=b"not ONNX"))
@@ -88,4 +92,4 @@ def test_the_back_end_serves_the_engine_that_torch_tensorrt_built(
     assert result.exit_code == 0, result.output
     before = files_in(tmp_path)
     open_backend(load_model(model_path), "tensorrt")
-    assert len(before) == 1 and files_in(tmp_path) == before
+    assert len(before) == 2 and files_in(tmp_path) == before

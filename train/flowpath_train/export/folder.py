@@ -10,13 +10,13 @@ import torch
 
 from flowpath_edge.errors import FlowPathError
 from flowpath_edge.runtime import folder
-from flowpath_edge.runtime.backend import open_backend
+from flowpath_edge.runtime.cpu import CPUBackend
 from flowpath_edge.runtime.folder import Check, Model
 from flowpath_edge.runtime.manifest import Manifest
-from flowpath_train.export.program import step_onnx
+from flowpath_train.export.program import onnx_graphs
 from flowpath_train.models.streaming import Shape, StreamingFlowPath
 
-FILES = {folder.MANIFEST, folder.STEP, folder.CHECK, folder.WEIGHTS}
+FILES = {folder.MANIFEST, folder.STEP, folder.UNROLL, folder.CHECK, folder.WEIGHTS}
 
 
 def build_network(manifest: Manifest, shape: Shape) -> StreamingFlowPath:
@@ -35,10 +35,18 @@ def load_network(model: Model) -> StreamingFlowPath:
     return network.eval()
 
 
-def export_model(network: StreamingFlowPath, manifest: Manifest, path: Path) -> Model:
-    """Return the model that `path` would hold, in memory. The network must be on the CPU."""
-    manifest = msgspec.structs.replace(manifest, state_size=network.state_size)
-    return Model(path, manifest, step_onnx(network), _check(network))
+def export_model(
+    network: StreamingFlowPath, manifest: Manifest, path: Path, like: Model | None = None
+) -> Model:
+    """Return the model that `path` would hold, in memory. The network must be on the CPU.
+
+    `like` is the model that the network was loaded from, whose graphs save tracing it again.
+    """
+    graphs = (like.onnx, like.unroll) if like and CPUBackend(like).unroll else None
+    check = _check(network)
+    extra = check.logits.shape[-1] - len(manifest.classes)
+    manifest = msgspec.structs.replace(manifest, state_size=network.state_size, extra_logits=extra)
+    return Model(path, manifest, *onnx_graphs(network, graphs), check)
 
 
 def require_room(path: Path) -> None:
@@ -63,17 +71,22 @@ def save_model(model: Model, network: StreamingFlowPath) -> None:
             msgspec.json.format(msgspec.json.encode(model.manifest))
         )
         (new / folder.STEP).write_bytes(model.onnx)
+        (new / folder.UNROLL).write_bytes(model.unroll)
         (new / folder.WEIGHTS).write_bytes(safetensors.torch.save(network.state_dict()))
         np.savez_compressed(new / folder.CHECK, **model.check._asdict())
-        open_backend(folder.load_model(new))
+        if not CPUBackend(folder.load_model(new)).unroll:
+            raise folder.damaged(model.path, f"{folder.UNROLL} fails its check")
         if path.exists():
             path.rename(Path(scratch, "old"))
         new.rename(path)
 
 
 @torch.no_grad()
-def _check(network: StreamingFlowPath, steps: int = 4, batch: int = 3) -> Check:
-    """Return a check on simulated readings, so that the folder holds none of anyone's data."""
+def _check(network: StreamingFlowPath, steps: int = 18, batch: int = 3) -> Check:
+    """Return a check on simulated readings, so that the folder holds none of anyone's data.
+
+    It is longer than one chunk of the unroll's scans.
+    """
     generator = torch.Generator().manual_seed(0)
     shape = steps, batch, network.ticks_per_step, len(network.channels)
     observed = (torch.rand(shape, generator=generator) < 0.7).float()

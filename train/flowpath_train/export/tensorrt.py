@@ -8,11 +8,10 @@ from torch.export.passes import move_to_device_pass
 
 from flowpath_edge.errors import FlowPathError
 from flowpath_edge.runtime import gpu
-from flowpath_edge.runtime.backend import verify
-from flowpath_edge.runtime.engine_builder import input_ranges
-from flowpath_edge.runtime.engines import engine_path, save_engine
+from flowpath_edge.runtime.engine_builder import build_picker, input_ranges
+from flowpath_edge.runtime.engines import engine_paths, save_engines
 from flowpath_edge.runtime.folder import Model
-from flowpath_edge.runtime.tensorrt import Runner
+from flowpath_edge.runtime.tensorrt import TensorRTBackend
 from flowpath_train.export.folder import load_network
 from flowpath_train.export.program import step_program
 
@@ -20,11 +19,10 @@ from flowpath_train.export.program import step_program
 def export_engine(model: Model) -> tuple[Path, float]:
     """Cache an engine that passes the model's check. Return it and its difference from torch."""
     gpu.gpu_name()
-    engine = compile_step(model)
-    error = verify(Runner(engine, model.manifest), model)
-    path = engine_path(model)
-    save_engine(engine, path)
-    return path, error
+    engines = compile_step(model), build_picker(model)
+    error = TensorRTBackend(model, *engines).error
+    save_engines(model, *engines)
+    return engine_paths(model)[0], error
 
 
 def compile_step(model: Model) -> bytes:

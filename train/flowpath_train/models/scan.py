@@ -5,9 +5,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
+# What a scan of unknown length becomes in ONNX. export/graphs.py says how it is computed.
+DOMAIN, OPERATOR = "flowpath", "Recurrence"
+
 
 def scan(keep: Tensor, add: Tensor, first: Tensor) -> Tensor:
     """Return h after each update. `keep`, `add` and the result are (time, *first.shape)."""
+    if isinstance(add.shape[0], torch.SymInt):
+        return torch.onnx.ops.symbolic(
+            f"{DOMAIN}::{OPERATOR}", (keep, add, first), dtype=add.dtype, shape=add.shape, version=1
+        )
     if torch.is_grad_enabled() and (keep.requires_grad or add.requires_grad):
         return _Scan.apply(keep, add, first)
     if add.is_cuda and not torch.compiler.is_exporting():
