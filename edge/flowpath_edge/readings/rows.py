@@ -133,10 +133,17 @@ def to_rows(recording: Recording) -> Rows:
         return Rows(time, columns)
 
     classes = tuple(dict.fromkeys(span.label for span in recording.spans))
+    return Rows(time, columns, spans_at(time, recording.spans, classes), classes)
+
+
+def spans_at(
+    time: NDArray[np.int64], spans: Sequence[Span], classes: Sequence[str]
+) -> NDArray[np.int32]:
+    """Return the index into `classes`, or -1, for each of these times, which are in order."""
     label = np.full(len(time), -1, np.int32)
-    for start, end, name in recording.spans:
+    for start, end, name in spans:
         label[slice(*time.searchsorted((start, end)))] = classes.index(name)
-    return Rows(time, columns, label, classes)
+    return label
 
 
 def _span_marks(spans: tuple[Span, ...], moments: NDArray[np.int64]) -> NDArray[np.int64]:

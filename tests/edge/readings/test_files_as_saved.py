@@ -100,6 +100,15 @@ SAME = {
     "one subject": each_line(lambda line: line + ",3", lambda line: line + ",subject"),
     "number of no sensor": each_line(lambda line: line + ",3", lambda line: line + ",trial"),
     "accent stored apart": CLEAN.replace("é", unicodedata.normalize("NFD", "é"), 1),
+    "other names": CLEAN.replace("time", "Timestamp").replace("label", "Activity"),
+    "motion by other names": CLEAN.replace("wrist.acc_x", "Wrist AccX").replace("mag_x", "x_mag"),
+    "units in the header": each_line(
+        str, lambda _: "Time (s),wrist.acc_x [m/s²],wrist.mag_x in µT,chest.heart_rate (bpm),label"
+    ),
+    "units under the header": CLEAN.replace("label", "label\ns,m/s^2,uT,bpm,-"),
+    "milliseconds": re.sub(r"\n0\.0", "\n", CLEAN).replace("time", "time_ms"),
+    "a second time": each_line(lambda line: line + ",7", lambda line: line + ",time_ms"),
+    "time as on a stopwatch": CLEAN.replace("\n0.", "\n0:00:00."),
     "row written twice": with_line(LINES[1]),
 }
 
@@ -115,6 +124,8 @@ REFUSED = {
     "all mangled": ("time;pulse\n0;1.008.203\n1;2.008.203", r'line 2, column "pulse"'),
     "word": (with_line("0.01,1,1,high,"), r'line 3, column "chest.heart_rate": "high" is not a'),
     "unit": ("time,pulse\n0,104 bpm\n1,99 bpm", r'line 2, column "pulse": "104 bpm" is not a'),
+    "unit of another kind": ("time,gx (g)\n0,1", r'"gx \(g\)" is named like gyro'),
+    "an epoch in the wrong unit": ("time (s),a\n1767350000012,1", r"too large for the unit"),
     "thousands or decimals": ('time,a\n0.5,"1,234"', r'line 2, column "a".*thousands'),
     "point among commas": ("time;a\n0,5;1.234", r'line 2, column "a".*thousands'),
     "both marks": ("time;a\n0;1,5\n1;2.5", r'line 3, column "a".*decimal point among'),
@@ -155,7 +166,8 @@ WARNED = {
     "label in two spellings": (with_line("0.01,1,,,Sitting"), '"Sitting" and "sitting"'),
     "text column": (SAME["notes"], 'Passed over the column "notes"'),
     "column of no sensor": (SAME["number of no sensor"], 'Passed over the column "trial"'),
-    "motion by another name": (CLEAN.replace("acc_x", "AccX"), '"wrist.accx" is read as a plain'),
+    "motion by another name": (CLEAN.replace("acc_x", "accraw_x"), "is read as a plain"),
+    "unknown unit": (CLEAN.replace("acc_x", "acc_x (LSB)"), "is not converted"),
     "milliseconds since start": (
         "time,acc_x,acc_y,acc_z\n" + "".join(f"{20 * row},0,0,9.8\n" for row in range(20)),
         "0.05 readings a second",
@@ -170,6 +182,19 @@ def test_what_is_read_in_a_way_that_may_surprise_is_pointed_out(read, caplog, do
     text, message = WARNED[doubt]
     read(text)
     assert message in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("table", "seconds"),
+    [
+        ("time,a\n23:59:59.5,1\n00:00:00.5,1", [86399.5, 86400.5]),
+        ("date,time,a\n1970-01-01,9:00:00.5,1\n1970-01-03,09:00:00,1", [32400.5, 205200]),
+        ("time,a\n1970/01/01 9:00:00.5 UTC+01:00,1\n1970-01-01 09:00:00 UTC,1", [28800.5, 32400]),
+        ("t [min],a\n0,1\n0.5,1", [0, 30]),
+    ],
+)
+def test_times_of_day_dates_and_units_count_as_seconds(read, table, seconds):
+    assert [time / 1e6 for time in read(table)[0][".a"]] == seconds
 
 
 def test_batches_that_share_a_timestamp_are_not_too_coarse(read):

@@ -50,7 +50,7 @@ def test_one_label_spelled_in_two_ways_by_two_people_is_pointed_out(tmp_path, ca
     ("files", "message"),
     [
         ([], "There is no folder"),
-        (["Protocol/subject101.dat"], "holds no recordings.*flowpath-train import"),
+        (["ana/notes.txt"], "holds no recordings.*flowpath-train import"),
         (["ana/a.csv", "stray.csv"], r"stray\.csv, which is nobody's"),
     ],
 )

@@ -1,15 +1,26 @@
-"""A data folder: DATA/<person>/<any name>.csv or .parquet."""
+"""A data folder: DATA/<person>/<recordings>. docs/recordings.md describes it."""
 
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from flowpath_edge.errors import FlowPathError
-from flowpath_edge.readings.files import is_recording, read_recording
+from flowpath_edge.readings.files import (
+    entries,
+    is_readable,
+    natural_order,
+    read_label_table,
+    read_person,
+    read_recordings,
+)
+from flowpath_edge.readings.label_table import LabelTable, label_subject
 from flowpath_edge.readings.recording import Recording
 from flowpath_edge.readings.tables.labels import warn_of_twins
+from flowpath_edge.readings.tables.names import split_name
 
-LAYOUT = "Lay recordings out as DATA/<person>/<any name>.csv or .parquet"
+LAYOUT = "Lay recordings out as DATA/<person>/<any name>.csv, .parquet or .zip"
+PAMAP2_FILE = re.compile(r"subject(1\d\d)\.dat(\.\w+)?")
 
 
 def everyone(person: str) -> bool:
@@ -20,9 +31,14 @@ def read_folder(
     path: Path | str, keep: Callable[[str], bool] = everyone
 ) -> dict[str, list[Recording]]:
     """Return the recordings of each person that `keep` accepts, both in natural order."""
+    path = Path(path)
+    people, tables = _layout(path)
+    shared = [_by_person(file, list(people)) for file in tables]
     data = {
-        person: [read_recording(file) for file in files]
-        for person, files in _files_by_person(Path(path)).items()
+        person: read_person(person, files, [one[person] for one in shared if person in one])
+        if path.is_dir()
+        else read_recordings(path)
+        for person, files in people.items()
         if keep(person)
     }
     warn_of_twins({span.label for own in data.values() for one in own for span in one.spans})
@@ -35,7 +51,7 @@ def list_people(path: Path | str) -> list[str]:
     Recordings that lie directly in the folder are one person's, who is named after the folder.
     A single file is one person too.
     """
-    return list(_files_by_person(Path(path)))
+    return list(_layout(Path(path))[0])
 
 
 def match_people(wanted: Iterable[str], people: Iterable[str]) -> list[str]:
@@ -45,16 +61,6 @@ def match_people(wanted: Iterable[str], people: Iterable[str]) -> list[str]:
     """
     people = list(people)
     return list(dict.fromkeys(_match(name.strip(), people) for name in wanted))
-
-
-def natural_order(names: Iterable[str]) -> list[str]:
-    """Sort names so that p2 comes before p10."""
-
-    def key(name: str) -> tuple[list[str | int], str]:
-        parts = re.split(r"(\d+)", name.casefold())
-        return [int(part) if at % 2 else part for at, part in enumerate(parts)], name
-
-    return sorted(names, key=key)
 
 
 def _match(name: str, people: list[str]) -> str:
@@ -72,29 +78,61 @@ def _only_number(name: str) -> int | str:
     return int(numbers[0]) if len(numbers) == 1 else name
 
 
-def _files_by_person(path: Path) -> dict[str, list[Path]]:
+def _layout(path: Path) -> tuple[dict[str, list[Path]], list[Path]]:
+    """Return what is in each person's folder, and the tables of labels that are about them all."""
     if path.is_file():
-        return {path.stem: [path]}
+        return {split_name(path.name)[0]: [path]}, []
     if not path.is_dir():
         raise FlowPathError(f"There is no folder {path}. {LAYOUT}, or run flowpath-train import.")
-    loose = _recordings(path)
-    people = {one.name: _recordings(one) for one in _entries(path) if one.is_dir()}
-    people = {person: files for person, files in people.items() if files}
-    if loose and people:
-        raise FlowPathError(
-            f"{path} has a folder for each person, and also {loose[0].name}, which is nobody's. "
-            "Move it into its person's folder, or out of the data."
-        )
-    if not loose and not people:
+    inside = entries(path)
+    loose = [one for one in inside if not one.is_dir() and is_readable(one)]
+    people = {one.name: entries(one) for one in inside if _holds_tables(one)}
+    tables = [one for one in loose if label_subject(one.name) is not None]
+    if list(people) == ["meta"] or (loose and not people):
+        # phyphox's "meta" is no person.
+        return _pamap2_subjects(loose) or {path.resolve().name: inside}, []
+    if stray := [one for one in loose if one not in tables]:
+        raise _nobodys(stray[0])
+    if not people:
         raise FlowPathError(f"{path} holds no recordings. {LAYOUT}, or run flowpath-train import.")
-    return people or {path.resolve().name: loose}
+    if people.keys() <= {"Protocol", "Optional"}:
+        people = _pamap2_subjects([one for some in people.values() for one in some]) or people
+    return people, tables
 
 
-def _recordings(folder: Path) -> list[Path]:
-    return [one for one in _entries(folder) if not one.is_dir() and is_recording(one)]
+def _holds_tables(folder: Path, depth: int = 2) -> bool:
+    if not folder.is_dir() or not depth:
+        return False
+    inside = entries(folder)
+    return any(map(is_readable, inside)) or any(_holds_tables(one, depth - 1) for one in inside)
 
 
-def _entries(folder: Path) -> list[Path]:
-    """Return what is in a folder, less hidden files and the locks that spreadsheets leave."""
-    names = natural_order(one.name for one in folder.iterdir())
-    return [folder / name for name in names if not name.startswith((".", "~$"))]
+def _pamap2_subjects(files: list[Path]) -> dict[str, list[Path]]:
+    """Return files by the person in their names, if they are all PAMAP2's."""
+    people: dict[str, list[Path]] = {}
+    for file in filter(is_readable, files):
+        if not (found := PAMAP2_FILE.fullmatch(file.name)):
+            return {}
+        people.setdefault(found[1], []).append(file)
+    return {person: people[person] for person in natural_order(people)}
+
+
+def _by_person(file: Path, people: list[str]) -> dict[str, LabelTable]:
+    table = read_label_table(file)
+    if table is None or table.person is None:
+        raise _nobodys(file, "" if table is None else ' Or give it a column "person".')
+    try:
+        owners = {name: _match(name, people) for name in dict.fromkeys(table.person)}
+    except FlowPathError as error:
+        raise FlowPathError(f"{file}: {error}") from error
+    return {
+        person: replace(table.only([owners[name] == person for name in table.person]), person=None)
+        for person in owners.values()
+    }
+
+
+def _nobodys(file: Path, more: str = "") -> FlowPathError:
+    return FlowPathError(
+        f"{file.parent} has a folder for each person, and also {file.name}, which is nobody's. "
+        f"Move it into its person's folder, or out of the data.{more}"
+    )

@@ -1,6 +1,7 @@
 """One column of a file, which can say where a bad cell is."""
 
 import logging
+import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -13,6 +14,9 @@ import pyarrow.compute as pc
 from flowpath_edge.errors import FlowPathError, quoted
 
 log = logging.getLogger(__name__)
+
+# A file or a folder, on disk or in a zip.
+File = Path | zipfile.Path
 
 # How R, pandas and spreadsheets write that nothing is there. "none" and "null" can name a class.
 NO_LABEL = ("", "na", "n/a", "#n/a", "<na>", "nan")
@@ -29,10 +33,11 @@ def warn_once(message: str) -> None:
 class Column:
     """A column's cells. `place` turns a cell's index into words such as "line 12"."""
 
-    path: Path
+    path: File
     name: str
     cells: pa.Array
     place: Callable[[int], str]
+    unit: str = ""
 
     @property
     def is_text(self) -> bool:

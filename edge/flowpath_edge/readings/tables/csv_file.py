@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,9 +14,17 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from flowpath_edge.errors import FlowPathError, quoted
-from flowpath_edge.readings.tables.column import NO_LABEL, Column
-from flowpath_edge.readings.tables.header import column_name, no_time_column
+from flowpath_edge.readings.tables.column import NO_LABEL, Column, File
+from flowpath_edge.readings.tables.header import no_time_column
 from flowpath_edge.readings.tables.labels import tidy
+from flowpath_edge.readings.tables.names import (
+    FILE_COLUMN,
+    LABELS,
+    column_name,
+    edge_name,
+    time_key,
+)
+from flowpath_edge.readings.units import scale
 
 SEPARATORS = ",;\t|"
 # Room for a title and a logger's settings.
@@ -31,13 +39,8 @@ class Header(NamedTuple):
     names: list[str]
 
 
-def read_csv(path: Path) -> list[Column]:
-    """Return the columns under the header. A compressed file is known by its suffix."""
-    try:
-        with io.TextIOWrapper(pa.input_stream(path), encoding="utf-8-sig") as file:
-            text = file.read()
-    except UnicodeDecodeError as error:
-        raise FlowPathError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from error
+def read_csv(path: File, text: str) -> list[Column]:
+    """Return the columns under the header."""
     header = _find_header(path, text)
     body = (text + "\n").split("\n", header.line)[-1]
 
@@ -54,17 +57,17 @@ def read_csv(path: Path) -> list[Column]:
         column = Column(path, _from_cell(name), cells.combine_chunks(), place)
         if cells_span_lines:
             _check_quotes(column, header)
-        columns.append(_as_labels(column) if column_name(name) == "label" else column)
+        columns.append(_as_labels(column) if column_name(name).key in LABELS else column)
     return columns
 
 
 def write_csv(table: pa.Table, path: Path) -> None:
     """Write a table whose text, in the header and in "label", stays text in a spreadsheet."""
     if "label" in table.column_names:
-        labels = _map_text(table["label"].combine_chunks(), _to_cell)
+        labels = _map_text(table["label"].combine_chunks(), to_cell)
         table = table.drop_columns("label").append_column("label", labels)
     with pa.output_stream(path) as file:
-        pyarrow.csv.write_csv(table.rename_columns(list(map(_to_cell, table.column_names))), file)
+        pyarrow.csv.write_csv(table.rename_columns(list(map(to_cell, table.column_names))), file)
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -75,8 +78,8 @@ def _split(line: str, separator: str) -> list[str]:
     return cells
 
 
-def _find_header(path: Path, text: str) -> Header:
-    """Of the lines that have a cell "time", return the one that names the most columns."""
+def _find_header(path: File, text: str) -> Header:
+    """Of the lines that could be a header, return the one that names the most columns."""
     lines = [line.replace("\0", "") for line in text[:100_000].split("\n")[:LINES_ABOVE_HEADER]]
     if not text.strip():
         raise FlowPathError(f"{path} is empty. Record or export it again.")
@@ -84,14 +87,37 @@ def _find_header(path: Path, text: str) -> Header:
         Header(number, separator, _split(line.lstrip("# "), separator))
         for number, line in enumerate(lines, 1)
         for separator in SEPARATORS
+        if separator in line or separator == ","
     ]
-    timed = [one for one in splits if "time" in map(column_name, one.names)]
+    timed = [one for one in splits if _is_header(one.names)]
     if not timed:
         raise no_time_column(path, max(splits, key=lambda one: len(one.names)).names)
-    return max(timed, key=lambda one: sum(name.strip()[:1].isalpha() for name in one.names))
+    header = max(timed, key=lambda one: sum(name.strip()[:1].isalpha() for name in one.names))
+    return _with_units(header, "".join(lines[header.line : header.line + 1]))
 
 
-def _read_body(path: Path, body: str, header: Header, place: Callable[[int], str]) -> pa.Table:
+def _is_header(cells: list[str]) -> bool:
+    names = [cell for cell in cells if cell.strip()[:1].isalpha()]
+    keys = [column_name(name).key for name in names]
+    edges = {edge.key for name in names if (edge := edge_name(name))}
+    labels_files = any(map(FILE_COLUMN.fullmatch, keys)) and any(key in LABELS for key in keys)
+    return bool(time_key(keys)) or ("start" in edges and len(names) > 1) or labels_files
+
+
+def _with_units(header: Header, line: str) -> Header:
+    """Take the next line into the header, if it gives the columns' units."""
+    units = [cell.strip(" ()[]") for cell in _split(line, header.separator)]
+    is_known = any(scale(kind, unit) for unit in units for kind in ("time", "acc", "gyro"))
+    if not is_known or len(units) > len(header.names) or any(unit[:1].isdigit() for unit in units):
+        return header
+    names = [
+        f"{name} ({unit})" if unit.strip("-") else name
+        for name, unit in zip_longest(header.names, units, fillvalue="")
+    ]
+    return Header(header.line + 1, header.separator, names)
+
+
+def _read_body(path: File, body: str, header: Header, place: Callable[[int], str]) -> pa.Table:
     """Return one row of text for each record, so that `place` can count them."""
     first_line = re.search(r".*\w.*", body)
     width = max(len(header.names), first_line[0].count(header.separator) + 1 if first_line else 0)
@@ -158,7 +184,7 @@ def _map_text(cells: pa.Array, change: Callable[[str], str]) -> pa.Array:
     return changed.take(coded.indices)
 
 
-def _to_cell(text: str) -> str:
+def to_cell(text: str) -> str:
     return f"'{text}" if NEEDS_APOSTROPHE.fullmatch(text) else text
 
 

@@ -2,51 +2,60 @@
 
 import re
 from collections.abc import Iterable
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 
 from flowpath_edge.errors import FlowPathError, quoted
-from flowpath_edge.readings.tables.column import Column, warn_once
-from flowpath_edge.readings.tables.labels import tidy
+from flowpath_edge.readings.tables.column import Column, File, warn_once
+from flowpath_edge.readings.tables.names import (
+    KINDS,
+    LABELS,
+    TIMES,
+    column_name,
+    first_of,
+    split_name,
+    stem_parts,
+    time_key,
+)
 from flowpath_edge.readings.tables.numbers import NUMBER_LIKE
 
 ROW_NUMBERS = re.compile(r"index|unnamed: \d+|__index_level_\d+__")
-MOTION = re.compile(r"(^|\.)(acc|gyro|mag)_[xyz]$")
+MOTION = re.compile(rf"(?:^|\.)({'|'.join(KINDS)})_[xyz]$")
 SOURCE = re.compile(r"(?:(sensor|device)|subject|person|participant|user)[ _]?(?:id|name)?")
-NEARLY_MOTION = re.compile(r"(acc|gyr|mag)[a-z]*[\W_]*[xyz]\b|\b[xyz][\W_](acc|gyr|mag)")
+NEARLY_MOTION = re.compile(r"(acc|gyr|mag)[a-z]*[\W_]*[xyz]\b|\b[xyz]([\W_](acc|gyr|mag)|$)")
+# phyphox adds each vector's length, which no live sensor sends.
+DERIVED = re.compile(r"absolute( acceleration| field)?")
 
 
-def column_name(text: str) -> str:
-    return ".".join(part.strip() for part in tidy(text).lower().split("."))
-
-
-def no_time_column(path: Path, names: Iterable[str]) -> FlowPathError:
+def no_time_column(path: File, names: Iterable[str]) -> FlowPathError:
     shown = ", ".join(quoted(name) for name in list(names)[:8])
     return FlowPathError(
         f'{path} has no column named "time": it starts with {shown}. '
-        "Give it a header such as time,wrist.acc_x,wrist.acc_y,wrist.acc_z,label."
+        "Give it a header such as time,wrist.acc_x,wrist.acc_y,wrist.acc_z,label, or "
+        "start,end,label if it is a table of labels."
     )
 
 
 def by_name(columns: list[Column]) -> dict[str, Column]:
-    """Return the columns that have a name, less row numbers. One of them is "time"."""
+    """Return the columns that have a name, with their units, less row numbers."""
     named: dict[str, Column] = {}
+    kind = stem_parts(split_name(columns[0].path.name)[0]).kind
     for number, column in enumerate(columns, 1):
-        name = column_name(column.name)
+        name, unit = column_name(column.name, kind)
         if not name and number > 1 and column.is_text:
             _check_empty(column, number)
         if not name or ROW_NUMBERS.fullmatch(name):
             continue
+        if name in TIMES and name in named and unit != named[name].unit:
+            continue
         # pandas reads a second "acc_x" as "acc_x.1", and saves it so.
-        if (first := re.sub(r"\.\d$", "", name)) in named:
+        if (first := column_name(re.sub(r"\.\d$", "", column.name), kind).key) in named:
             raise FlowPathError(
                 f"{column.path} has the column {quoted(first)} twice: see column {number}. "
                 "Remove one, or put each sensor's name in front, as in wrist.acc_x."
             )
-        named[name] = column
-    if "time" not in named:
-        raise no_time_column(columns[0].path, (column.name for column in columns))
+        named[name] = replace(column, unit=unit) if unit else column
     return named
 
 
@@ -59,12 +68,27 @@ def _check_empty(column: Column, number: int) -> None:
         )
 
 
+def find_time(named: dict[str, Column], columns: list[Column]) -> Column:
+    key = time_key(list(named))
+    if key is None:
+        raise no_time_column(columns[0].path, (column.name for column in columns))
+    return named[key]
+
+
+def find_labels(named: dict[str, Column]) -> Column | None:
+    return named.get(first_of(LABELS, list(named)) or "")
+
+
 def find_channels(named: dict[str, Column]) -> dict[tuple[str, str], Column]:
     """Return the columns that hold readings, by sensor and channel."""
+    taken = {*TIMES, *LABELS, "date", time_key(list(named))}
+    # Sensor Logger's combined table also has the phone's position, battery and more.
+    only_motion = {"time", "seconds_elapsed"} <= named.keys() and any(map(MOTION.search, named))
     numeric = {
         name: column
         for name, column in named.items()
-        if name not in ("time", "label") and not SOURCE.fullmatch(name)
+        if name not in taken and not SOURCE.fullmatch(name) and not DERIVED.fullmatch(name)
+        if MOTION.search(name) or not only_motion
         if _holds_numbers(name, column)
     }
     bare = [name for name in numeric if "." not in name]
