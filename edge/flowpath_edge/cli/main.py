@@ -2,7 +2,9 @@
 
 from flowpath_edge.cli.group import Commands
 
+NAMES = ("demo", "inspect", "record", "replay", "serve", "watch")
+
 main = Commands(
-    {name: f"flowpath_edge.cli.{name}" for name in ("demo", "record", "replay", "serve", "watch")},
+    {name: f"flowpath_edge.cli.{name}" for name in NAMES},
     help="Label the activity in sensor streams, live from MQTT or from recordings.",
 )
