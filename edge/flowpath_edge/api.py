@@ -25,7 +25,7 @@ class Labeller:
     """
 
     def __init__(
-        self, model: str | PathLike[str] | None = None, *, backend: BackendName = "cpu"
+        self, model: str | PathLike[str] | None = None, *, backend: BackendName = "auto"
     ) -> None:
         self.model = load_model(model)
         self.backend = open_backend(self.model, backend)
@@ -78,7 +78,8 @@ class Labeller:
         for part in parts:
             fitted = for_model(part, manifest, used)
             used |= fitted.sensors.keys()
-            for name in sorted(part.sensors.keys() - used - said - {""}) if used else ():
+            heard = {name for name, readings in part.sensors.items() if name and len(readings)}
+            for name in sorted(heard - used - said) if used else ():
                 said.add(name)
                 known = ", ".join(sorted(used))
                 log.warning(

@@ -227,7 +227,7 @@ class Connection:
         client.max_inflight_messages = 0
         client.on_connect, client.on_disconnect = self._connected, self._disconnected
         client.on_subscribe, client.on_message = self._subscribed, self._on_message
-        client.on_publish = self._published
+        client.on_ack = self._answered
         client.manual_ack_set(self._on_message is None)
         if self._will:
             client.will_set(*self._will)
@@ -314,19 +314,19 @@ class Connection:
             self._ready_since = time.monotonic()
             self._on_ready()
 
-    def _published(self, client: Any, _: Any, mid: int, reason: ReasonCode, __: Any) -> None:
+    def _answered(self, mid: int, refusal: ReasonCode | None) -> None:
         """An acknowledgement covers the messages before it, whose own a broker may have dropped."""
-        if mid not in self._in_flight:
+        if mid not in self._in_flight or self._client is None:
             return
         self._acknowledged = time.monotonic()
         earlier, message = self._in_flight.popitem(last=False)
         while earlier != mid:
-            client.forget(earlier)
+            self._client.forget(earlier)
             earlier, message = self._in_flight.popitem(last=False)
-        if reason.is_failure:
+        if refusal is not None:
             self.refused += 1
             self.refusal = (
-                f"The broker {self.address} refused a message on {message.topic!r}: {reason}. "
+                f"The broker {self.address} refused a message on {message.topic!r}: {refusal}. "
                 "Let this user write to that topic in the broker's access rules."
             )
             if self._patient:

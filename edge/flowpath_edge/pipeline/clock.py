@@ -97,7 +97,7 @@ class Clock(msgspec.Struct):
             for run in runs(message, JUMP):
                 self._place(link, run, silence, world)
                 silence = 0.0
-        if link.watch_lag(message.last, arrival):
+        if link.watch_lag(message.last, arrival) and not self._agrees(link):
             self._align(world)
         if arrival - self.marked > PATIENCE:
             self.floor, self.mark = max(self.floor, self.mark), self.frontier
@@ -109,7 +109,8 @@ class Clock(msgspec.Struct):
         for link in self.links:
             if link.deadline > self.heard:
                 reached = NEVER if link.frontier is None else link.frontier - int(link.disorder)
-                limit = min(limit, reached)
+                if reached < limit:
+                    limit = reached
             if link.behind and link.behind[0].first + link.offset >= self.closed:
                 limit = min(limit, *(run.first + link.offset for run in link.behind))
         if self.closed == NEVER:
@@ -117,7 +118,7 @@ class Clock(msgspec.Struct):
             wait = 1.5 * GRACE if may_be_misaligned else GRACE * self.is_open
             if self.heard - self.started < wait:
                 return self.floor
-        return max(limit, self.floor)
+        return limit if limit > self.floor else self.floor
 
     def origin(self) -> int:
         """Return a time before which a new stream has no reading that counts."""
@@ -298,6 +299,11 @@ class Clock(msgspec.Struct):
         if abs(by) > SECOND:
             text = f"the clock of {quoted(link.name)} is mapped by {offset / SECOND:+.1f} s"
             world.tally.warn(self.stream, "clock_mapped", text)
+
+    def _agrees(self, link: Link) -> bool:
+        """Return whether a sensor's own clock is plainly the stream's, with nothing to align."""
+        is_plain = not (link.offset or link.behind)
+        return is_plain and self.lag is not None and abs(link.lag - self.lag) < STEADY / 4
 
     def _align(self, world: Surroundings) -> None:
         """Choose the stream's clock, and map each sensor with a steady lag onto it."""

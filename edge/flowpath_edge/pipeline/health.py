@@ -39,34 +39,35 @@ SLOW_GAPS, LONG_GAP = 3, 10.0
 
 def blank_zeros(layout: Layout, values: NDArray[np.float32]) -> None:
     """Mark as not observed the motion of readings that are all zero, as a dead sensor's are."""
-    if layout.acc and (rows := np.flatnonzero(values[:, layout.acc[0]] == 0)).size:
+    if layout.acc and (rows := (values[:, layout.acc[0]] == 0).nonzero()[0]).size:
         some = values[rows]
         dead = (some[:, layout.acc] == 0).all(1) & ~(np.abs(some[:, layout.motion]) > 0).any(1)
         values[rows[dead, None], layout.motion] = np.nan
 
 
 def measure(layout: Layout, values: NDArray[np.float32], observed: NDArray[np.bool_]) -> list:
-    """Return the arguments of `Health.update` for each part, as lists.
+    """Return the figures of `Health.update` for each part, as lists.
 
-    `values` and `observed` are (ticks, parts, names). A part is one step of one sensor.
+    `values` and `observed` are (names, ticks, parts). A part is one step of one sensor.
     """
-    values, observed = values.transpose(2, 0, 1).copy(), observed.transpose(2, 0, 1).copy()
-    figures = np.zeros((9, *values.shape[2:]))
-    figures[0] = observed.any(0).sum(0)
-    motion, seen = values[layout.motion], observed[layout.motion]
-    top = np.where(seen, motion, -np.inf).max(1)
-    is_flat = (top <= np.where(seen, motion, np.inf).min(1)).all(0) & seen.any((0, 1))
-    figures[1] = np.where(is_flat, np.where(top > -np.inf, top, 0).sum(0), np.nan)
-    for columns, size in ((layout.acc, 5), (layout.gyro, 6)):
-        if columns:
-            whole = observed[columns].all(0)
-            vector = values[columns].clip(-100, 100) * whole
-            count = whole.sum(0)
-            figures[size] = np.sqrt((vector * vector).sum(0)).sum(0) / np.maximum(count, 1)
-            if columns is layout.acc:
-                figures[2:5], figures[8] = vector.sum(1) / np.maximum(count, 1), count
-            else:
-                figures[7] = np.abs(vector).max((0, 1))
+    figures = np.zeros((9, values.shape[2]))
+    figures[0], figures[1] = observed.any(0).sum(0), np.nan
+    motion = np.where(observed, values, np.nan).take(layout.motion, 0)
+    top = np.fmax.reduce(motion, 1)
+    moves = (top > np.fmin.reduce(motion, 1)).any(0)
+    if np.count_nonzero(moves) < len(moves):
+        seen = top == top
+        np.copyto(figures[1], np.where(seen, top, 0).sum(0), where=seen.any(0) & ~moves)
+    if layout.acc:
+        # Acceleration, and then any gyro, as (vectors, axes, ticks, parts).
+        whole = observed.take(layout.vectors, 0).all(1)
+        vectors = np.minimum(np.maximum(values.take(layout.vectors, 0), -100), 100) * whole[:, None]
+        counts = whole.sum(1)
+        share = 1 / np.maximum(counts, 1)
+        figures[2], figures[3:6] = counts[0], vectors[0].sum(1) * share[0]
+        figures[6 : 6 + len(counts)] = np.sqrt((vectors * vectors).sum(1)).sum(1) * share
+        if layout.gyro:
+            figures[8] = np.abs(vectors[1]).max((0, 1))
     return figures.T.tolist()
 
 
@@ -89,7 +90,7 @@ class Limits(msgspec.Struct):
         return cls(missing_after, stuck_after, unworn_after, rate, step, sensor.gravity)
 
 
-class Units(msgspec.Struct):
+class Units(msgspec.Struct, gc=False):
     """Running means of one sensor's vectors, as they are sent, and what they show."""
 
     weight: float = 0.0
@@ -106,36 +107,35 @@ class Units(msgspec.Struct):
     problem: str | None = None
 
     def update(self, x: float, y: float, z: float, size: float, turn: float, peak: float) -> None:
-        self.weight = self.weight * MEMORY + 1
-        share = 1 / self.weight
-        self.x += (x - self.x) * share
-        self.y += (y - self.y) * share
-        self.z += (z - self.z) * share
-        self.size += (size - self.size) * share
-        self.turning += (turn - self.turning) * share
+        weight = self.weight = self.weight * MEMORY + 1
+        x = self.x = self.x + (x - self.x) / weight
+        y = self.y = self.y + (y - self.y) / weight
+        z = self.z = self.z + (z - self.z) / weight
+        size = self.size = self.size + (size - self.size) / weight
+        turning = self.turning = self.turning + (turn - self.turning) / weight
         self.steps += 1
         if self.steps < EVIDENCE:
             return
         # Over a second or so, a body's own acceleration cancels and gravity is left.
-        pull = math.hypot(self.x, self.y, self.z)
-        if 0.8 < pull < 1.35 and pull > 0.7 * self.size:
-            self.acc_scale = GRAVITY
-        elif pull > 5 or pull < 0.2:
+        pull = math.hypot(x, y, z)
+        if pull > 5.0 or pull < 0.2:
             self.acc_scale = 1.0
-        if pull * self.acc_scale < 4:
-            # A sensor that is turned over has no mean for a moment, but its size stays.
-            self.weightless_steps += 1 if self.size * self.acc_scale > 6 else 8
-        elif pull * self.acc_scale > 6:
+        elif 0.8 < pull < 1.35 and pull > 0.7 * size:
+            self.acc_scale = GRAVITY
+        if pull * self.acc_scale > 6.0:
             self.weightless_steps = 0
+        elif pull * self.acc_scale < 4.0:
+            # A sensor that is turned over has no mean for a moment, but its size stays.
+            self.weightless_steps += 1 if size * self.acc_scale > 6.0 else 8
 
         # A sensor that turns sees gravity swing. This is the angle, in radians.
-        swing = math.sqrt(max(2 - 2 * pull / (self.size + 1e-9), 0.0))
-        if peak > FASTEST_TURN and self.turning > 14:
+        swing = math.sqrt(2.0 - 2.0 * pull / size) if pull < size else 0.0
+        if turning > 14.0 and peak > FASTEST_TURN:
             self.gyro_scale = DEGREE
-        elif swing > 0.4 and self.turning < 5:
+        elif swing > 0.4 and turning < 5.0:
             self.gyro_scale = 1.0
-        turning = self.turning * self.gyro_scale
-        is_spinning = turning > 0.5 and (swing < 0.02 * turning or turning > 14)
+        turning *= self.gyro_scale
+        is_spinning = turning > 0.5 and (swing < 0.02 * turning or turning > 14.0)
         self.spinning_steps = self.spinning_steps + 1 if is_spinning else 0
 
         if self.weightless_steps >= 8:
@@ -148,7 +148,7 @@ class Units(msgspec.Struct):
             self.problem = None
 
 
-class Health(msgspec.Struct):
+class Health(msgspec.Struct, gc=False):
     """One sensor of one stream. Times are in steps."""
 
     seen: int | None = None
@@ -165,16 +165,18 @@ class Health(msgspec.Struct):
     unworn: bool = False
 
     def update(self, step: int, figures: list[float], limits: Limits) -> None:
-        ticks, fingerprint, x, y, z, size, turn, peak, whole = figures
+        ticks, fingerprint, whole, x, y, z, size, turn, peak = figures
         if not ticks:
             return
-        lone = ticks == 1
+        lone = ticks == 1.0
         if self.seen is not None:
-            seconds = (step - self.seen) * limits.step
-            is_slow = lone and self.lone and seconds * limits.needed_rate > 1.01
-            is_plain = seconds > LONG_GAP and not self.gap
-            self.slow_gaps = self.slow_gaps + (SLOW_GAPS if is_plain else 1) if is_slow else 0
-            self.gap = step - self.seen
+            gap = step - self.seen
+            if lone and self.lone and gap * limits.step * limits.needed_rate > 1.01:
+                is_plain = gap * limits.step > LONG_GAP and not self.gap
+                self.slow_gaps += SLOW_GAPS if is_plain else 1
+            else:
+                self.slow_gaps = 0
+            self.gap = gap
         self.seen, self.lone = step, lone
         if fingerprint != self.fingerprint:
             self.fingerprint, self.flat_since = fingerprint, step

@@ -19,12 +19,13 @@ class Layout:
         self.names = tuple(sorted({name for sensor in self.sensors for name in sensor.channels}))
         self.acc = vector_columns(self.names, "acc")
         self.gyro = vector_columns(self.names, "gyro")
+        self.vectors = np.array([x for x in (self.acc, self.gyro) if x], np.intp).reshape(-1, 3)
         kinds = [name.rpartition("_")[0] for name in self.names]
-        self.motion = [column for column, kind in enumerate(kinds) if kind in VECTOR_UNITS]
-        self.model_columns = np.array(
-            [
-                index * len(self.names) + self.names.index(name)
-                for index, sensor in enumerate(self.sensors)
-                for name in sensor.channels
-            ]
-        )
+        self.motion = np.flatnonzero([kind in VECTOR_UNITS for kind in kinds])
+        places = [
+            (self.names.index(name), index)
+            for index, sensor in enumerate(self.sensors)
+            for name in sensor.channels
+        ]
+        # For each of the model's channels, its place among the names, and its sensor.
+        self.model_names, self.model_sensors = np.array(places).T

@@ -67,7 +67,7 @@ class Link(msgspec.Struct):
 
     @property
     def wait(self) -> float:
-        return 2 * self.rhythm + SPARE_WAIT
+        return 2.0 * self.rhythm + SPARE_WAIT
 
     def learn(self, first: int, last: int, silence: float) -> None:
         """Learn from a message of these stream times, which came after `silence` seconds.
@@ -76,11 +76,12 @@ class Link(msgspec.Struct):
         """
         if self.frontier is None:
             return
-        waited = silence - max(first - self.frontier, 0) / SECOND
+        waited = silence - (first - self.frontier) / SECOND if first > self.frontier else silence
         if waited > self.rhythm:
             self.rhythm = min(waited, SLOWEST_RHYTHM)
         elif silence < RHYTHM_FADES_IN:
-            self.rhythm += (max(waited, 0.0) - self.rhythm) * silence / RHYTHM_FADES_IN
+            needed = waited if waited > 0.0 else 0.0
+            self.rhythm += (needed - self.rhythm) * silence / RHYTHM_FADES_IN
         if last > self.frontier:
             if self.earlier_dip or self.dip:
                 fade = math.exp(-silence / DISORDER_FADES_IN)

@@ -8,77 +8,108 @@ from numpy.typing import NDArray
 from flowpath_edge.readings.payloads import Message
 from flowpath_edge.readings.recording import LARGEST_VALUE
 
+# The time of a row that has been taken.
+GONE = np.iinfo(np.int64).max
+# Rows that may be free or gone, beside as many as are in use.
+SLACK = 512
+
 
 class Table(NamedTuple):
     """A row for each reading: its stream's slot, its sensor, its stream time, and its values."""
 
-    slot: NDArray[np.int32]
-    sensor: NDArray[np.int32]
+    slot: NDArray[np.int64]
+    sensor: NDArray[np.int16]
     time: NDArray[np.int64]
     values: NDArray[np.float32]
 
     def rows(self, index: NDArray[np.intp]) -> "Table":
-        return Table._make(column.take(index, 0) for column in self)
+        slot, sensor, time, values = self
+        return Table(slot.take(index), sensor.take(index), time.take(index), values.take(index, 0))
 
     def where(self, mask: NDArray[np.bool_]) -> "Table":
         return self.rows(np.flatnonzero(mask))
 
 
 class Pending:
-    """Messages are only listed as they come. They become rows together, when rows are needed."""
+    """Messages are only listed as they come. They become rows together, when rows are needed.
+
+    Rows are appended, and those that are taken are only marked, so a round copies none that stay.
+    """
 
     def __init__(self, channels: int) -> None:
-        index = np.zeros(0, np.int32)
-        self._table = Table(
-            index, index, np.zeros(0, np.int64), np.zeros((0, channels), np.float32)
-        )
+        index = np.zeros(0, np.int64)
         self._blocks: list[NDArray[np.float64]] = []
-        self._notes: list[float] = []
-        self.size = 0
+        self._notes: list[int] = []
+        self._units: list[float] = []
+        self.table = Table(index, index.astype(np.int16), index, np.zeros((0, channels), "f4"))
 
     def add(self, slot: int, sensor: int, message: Message, offset: int) -> None:
         """Take a message whose times, plus `offset`, are stream time."""
         count = message.block.shape[1]
         self._blocks.append(message.block)
-        self._notes += count, slot, sensor, message.unit, offset
+        self._notes += count, slot, sensor, offset
+        self._units.append(message.unit)
         self.size += count
 
     @property
     def table(self) -> Table:
-        if self._blocks:
-            block = np.concatenate(self._blocks, 1)
-            counts, *notes = np.array(self._notes, np.float64).reshape(-1, 5).T
-            slot, sensor, unit, offset = np.repeat(notes, counts.astype(np.intp), 1)
-            time = np.rint(block[0] * unit).astype(np.int64) + offset.astype(np.int64)
-            block[1:][~(np.abs(block[1:]) <= LARGEST_VALUE)] = np.nan
-            old, self._blocks, self._notes = self._table, [], []
-            self._table = Table(
-                np.concatenate([old.slot, slot.astype(np.int32)]),
-                np.concatenate([old.sensor, sensor.astype(np.int32)]),
-                np.concatenate([old.time, time]),
-                np.concatenate([old.values, block[1:].T], dtype=np.float32),
-            )
-        return self._table
+        self._append()
+        if self._used > self.size:
+            self._compact(0)
+        return Table._make(column[: self._used] for column in self._rows)
 
     @table.setter
     def table(self, table: Table) -> None:
-        self._table, self.size = table, len(table.time)
+        self._rows, self._used, self.size = table, len(table.time), len(table.time)
 
     def take(self, limits: NDArray[np.int64]) -> Table:
-        """Remove and return the readings before their slot's limit, each once, in a fixed order."""
-        table = self.table
-        due = table.time < limits.take(table.slot)
-        self.table = table.where(~due)
-        index = np.flatnonzero(due)
-        order = np.lexsort((table.sensor[index], table.time[index], table.slot[index]))
-        return _without_repeats(table.rows(index[order]))
+        """Remove and return the readings before their slot's limit, each once.
+
+        They are sorted by slot, sensor, time and values.
+        """
+        self._append()
+        rows, used = self._rows, self._used
+        index = (rows.time[:used] < limits.take(rows.slot[:used])).nonzero()[0]
+        link = rows.slot.take(index) << 16 | rows.sensor.take(index)
+        order = link.argsort(kind="stable")
+        taken, link = rows.rows(index.take(order)), link.take(order)
+        rows.time[index] = GONE
+        self.size -= len(index)
+        if used > 2 * self.size + SLACK:
+            self._compact(0)
+        if np.count_nonzero((taken.time[1:] <= taken.time[:-1]) & (link[1:] == link[:-1])):
+            return _without_repeats(taken.rows(np.lexsort((taken.time, link))))
+        return taken
+
+    def _append(self) -> None:
+        if not self._blocks:
+            return
+        block = np.concatenate(self._blocks, 1)
+        if self._used + block.shape[1] > len(self._rows.time):
+            self._compact(block.shape[1])
+        notes = np.array(self._notes).reshape(-1, 4).T
+        new, rows = slice(self._used, self._used + block.shape[1]), self._rows
+        rows.slot[new], rows.sensor[new], offset = notes[1:].repeat(notes[0], 1)
+        time = np.rint(block[0] * np.array(self._units).repeat(notes[0]))
+        rows.time[new] = time.astype(np.int64) + offset
+        values = block[1:]
+        if not np.abs(values).max() <= LARGEST_VALUE:
+            values[~(np.abs(values) <= LARGEST_VALUE)] = np.nan
+        rows.values[new] = values.T
+        self._used, self._blocks, self._notes, self._units = new.stop, [], [], []
+
+    def _compact(self, coming: int) -> None:
+        """Move the rows that are not gone into arrays with room for these to come, and more."""
+        kept = (self._rows.time[: self._used] != GONE).nonzero()[0]
+        room, old = 2 * (len(kept) + coming) + 2 * SLACK, self._rows
+        self._rows = Table._make(np.empty((room, *x.shape[1:]), x.dtype) for x in old)
+        for column, new in zip(old, self._rows, strict=True):
+            column.take(kept, 0, new[: len(kept)], "clip")
+        self._used = len(kept)
 
     def earliest(self, slot: int, otherwise: int) -> int:
         table = self.table
         return int(table.time[table.slot == slot].min(initial=otherwise))
-
-    def count(self, slot: int) -> int:
-        return int(np.count_nonzero(self.table.slot == slot))
 
     def shift(self, slot: int, sensor: int, since: int, by: int) -> None:
         table = self.table

@@ -116,7 +116,8 @@ class Pipeline:
                 self._sweep(now)
         if self._loud or self.pending.size > self.most_pending // 2:
             self._relieve()
-        self._close(sorted(self._stirred))
+        if self._stirred:
+            self._close(sorted(self._stirred))
         labels, self._labels = self._labels, []
         return labels
 
@@ -276,12 +277,13 @@ class Pipeline:
             self._labels += self.stepper.run(closings, self._take(closings))
 
     def _take(self, closings: list[Closing]) -> Table:
-        bounds = np.full((2, self.stepper.runners[0].capacity), NEVER)
-        slots, *steps = zip(*((c.track.slot, c.first, c.end) for c in closings), strict=True)
-        bounds[:, slots] = np.array(steps) * self.layout.step_us
-        table = self.pending.take(bounds[1])
-        late = table.time < bounds[0].take(table.slot)
-        if not late.any():
+        firsts, ends = np.full((2, self.stepper.runners[0].capacity), NEVER)
+        step_us, slots = self.layout.step_us, np.array([one.track.slot for one in closings])
+        firsts[slots] = [one.first * step_us for one in closings]
+        ends[slots] = [one.end * step_us for one in closings]
+        table = self.pending.take(ends)
+        late = table.time < firsts.take(table.slot)
+        if not np.count_nonzero(late):
             return table
         for slot, count in zip(*np.unique(table.slot[late], return_counts=True), strict=True):
             stream = self._by_slot[slot].track.stream

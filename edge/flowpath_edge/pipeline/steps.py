@@ -5,7 +5,6 @@ sensors runs on rows. A model of any sensor runs on parts, whose outputs are the
 """
 
 from collections.abc import Sequence
-from itertools import accumulate
 from math import inf
 
 import msgspec
@@ -110,23 +109,24 @@ class Stepper:
             runner.write(slots, some)
 
     def run(self, closings: Sequence[Closing], table: Table) -> list[Label]:
-        """Return each stream's labels in order. Both arguments are sorted by slot, then time."""
+        """Return each stream's labels in order. Both arguments are sorted by slot."""
         layout = self.layout
-        step, within = np.divmod(table.time, layout.step_us)
-        starts = np.ones(len(step), bool)
-        starts[1:] = (step[1:] != step[:-1]) | (table.slot[1:] != table.slot[:-1])
-        rows, filled = self._plan(closings, table.slot[starts].tolist(), step[starts].tolist())
+        tick = table.time // layout.tick_us
+        step, slot = tick // layout.ticks, table.slot
+        edge = np.ones(len(step) + 1, bool)
+        edge[1:-1] = (step[1:] != step[:-1]) | (slot[1:] != slot[:-1])
+        bounds = edge.nonzero()[0]
+        runs = list(zip(*(x.take(bounds[:-1]).tolist() for x in (slot, step)), strict=True))
+        rows, firsts, parts = self._plan(closings, sorted(set(runs)))
         if not rows:
             return []
-        edges = np.array([0, *accumulate([len(row.track.health) for row in rows])])
-        part = edges.take(filled).take(starts.cumsum() - 1) + table.sensor
-        shape = layout.ticks, edges[-1], len(layout.names)
+        part = np.array([firsts[run] for run in runs], np.int64).repeat(bounds[1:] - bounds[:-1])
+        cell = (tick - step * layout.ticks) * parts + part + table.sensor
         blank_zeros(layout, table.values)
-        cell = within // layout.tick_us * shape[1] + part
-        values, observed = tick_means(cell, table.values, shape[0] * shape[1])
-        values, observed = values.reshape(shape), observed.reshape(shape)
+        means = tick_means(cell, table.values, layout.ticks * parts)
+        values, observed = (x.T.reshape(-1, layout.ticks, parts) for x in means)
         verdicts = self._check(rows, values, observed)
-        odds = probabilities(self._run_model(rows, edges, verdicts, values, observed))
+        odds = probabilities(self._run_model(rows, verdicts, values, observed))
         return [
             row.track.decision.decide(
                 row.track.stream, (row.step + 1) * layout.step_us, row_odds, self.classes, condition
@@ -135,25 +135,31 @@ class Stepper:
         ]
 
     def _plan(
-        self, closings: Sequence[Closing], slots: list[int], steps: list[int]
-    ) -> tuple[list[Row], list[int]]:
-        """Return the steps to run, and which of them is each step that has readings."""
+        self, closings: Sequence[Closing], filled: list[tuple[int, int]]
+    ) -> tuple[list[Row], dict[tuple[int, int], int], int]:
+        """Return the steps to run, the first part of each that is `filled`, and the parts' number.
+
+        `filled` has the slot and the step of those with readings, in order.
+        """
         rows: list[Row] = []
-        filled: list[int] = []
+        firsts, parts, left = {}, 0, iter(filled)
+        key = next(left, None)
         for closing in closings:
             track, at = closing.track, closing.first
+            width = len(track.health)
             while True:
-                has_more = len(filled) < len(slots) and slots[len(filled)] == track.slot
-                step = steps[len(filled)] if has_more else closing.end
-                for empty in range(at, at if track.until is None else min(step, track.until)):
-                    rows.append(Row(track, empty, False))
-                if not has_more:
+                is_filled = key is not None and key[0] == track.slot
+                step = key[1] if key and is_filled else closing.end
+                if step > at and track.until is not None:
+                    for empty in range(at, min(step, track.until)):
+                        rows.append(Row(track, empty, False))
+                        parts += width
+                if not (key and is_filled):
                     break
-                filled.append(len(rows))
-                fresh = track.until is None or step >= track.until
-                rows.append(Row(track, step, fresh))
+                rows.append(Row(track, step, track.until is None or step >= track.until))
+                firsts[key], parts, key = parts, parts + width, next(left, None)
                 at, track.until = step + 1, step + 1 + self.gap_steps
-        return rows, filled
+        return rows, firsts, parts
 
     def _check(self, rows: list[Row], values: Floats, observed: NDArray[np.bool_]) -> Verdicts:
         """Return how the sensors stand at each step, and mend or blank their ticks in place."""
@@ -169,9 +175,9 @@ class Stepper:
             offline = True
             for sensor in track.order:
                 health, limits, part = track.health[sensor], self.limits[sensor], first + sensor
-                before = health.seen
-                health.update(step, figures[part], limits)
-                track.ticks += figures[part][0]
+                before, some = health.seen, figures[part]
+                health.update(step, some, limits)
+                track.ticks += some[0]
                 silence = inf if health.seen is None else step - health.seen
                 if silence > gap_steps:
                     verdicts.idle.append(part)
@@ -185,14 +191,14 @@ class Stepper:
                     if health.unworn and silence <= gap_steps:
                         unworn.append(track.sensors[sensor])
                     if health.stuck or health.unworn:
-                        observed[:, part, layout.motion] = False
+                        observed[layout.motion, :, part] = False
                 else:
                     offline, units = False, health.units
                     trouble = trouble or units.problem
-                    if units.acc_scale != 1:
-                        values[:, part, layout.acc] *= units.acc_scale
-                    if units.gyro_scale != 1:
-                        values[:, part, layout.gyro] *= units.gyro_scale
+                    if units.acc_scale != 1.0:
+                        values[layout.acc, :, part] *= units.acc_scale
+                    if units.gyro_scale != 1.0:
+                        values[layout.gyro, :, part] *= units.gyro_scale
                 if trouble and not problem:
                     problem = f"{track.sensors[sensor] or 'the sensor'} {trouble}"
             if offline and unworn:
@@ -207,25 +213,24 @@ class Stepper:
     def _run_model(
         self,
         rows: list[Row],
-        edges: NDArray[np.intp],
         verdicts: Verdicts,
         values: Floats,
         observed: NDArray[np.bool_],
     ) -> Floats:
-        """Return each row's logits. `edges` holds each row's first part, and then their number."""
+        """Return each row's logits."""
         layout = self.layout
         slots = np.array([row.track.slot for row in rows])
         fresh = np.array([row.fresh for row in rows])
-        runs = edges[-1] if layout.any_name else len(rows)
+        shape = len(layout.names), layout.ticks, -1, len(layout.sensors)
+        channels = layout.model_names, slice(None), slice(None), layout.model_sensors
         values, mask = (
-            x.reshape(layout.ticks, runs, -1).swapaxes(0, 1).take(layout.model_columns, 2)
-            for x in (values, observed.astype(np.float32))
+            x.reshape(shape)[channels].T.astype(np.float32, order="C") for x in (values, observed)
         )
-        if runs == len(rows):
+        if (runs := len(values)) == len(rows):
             return self.runners[0].run(slots, fresh, values, mask)
 
-        row = np.repeat(np.arange(len(rows)), np.diff(edges))
-        sensor, slots, fresh = np.arange(runs) - edges[row], slots[row], fresh[row]
+        row = np.arange(len(rows)).repeat([len(row.track.health) for row in rows])
+        sensor, slots, fresh = np.arange(runs) - row.searchsorted(row), slots[row], fresh[row]
         counts = np.ones(runs, bool)
         fresh[verdicts.fresh], sensor[verdicts.idle], counts[verdicts.missing] = True, -1, False
         outputs = [

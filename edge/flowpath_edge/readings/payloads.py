@@ -5,6 +5,8 @@ import re
 import struct
 from collections.abc import Callable
 from datetime import datetime, timezone
+from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -23,10 +25,11 @@ LATEST = 9 * 10**15
 TIME_KEYS = {"time": None, "timestamp": None, "time_ms": 1e3, "time_us": 1.0, "time_ns": 1e-3}
 
 _BARE_WORDS = re.compile(rb"(?i)[-+]?\b(?:nan|inf|infinity|none)\b")
+_FLOAT, _LONGEST_PLAIN = np.dtype(np.float64), 3600 * SECOND
 _JSON = msgspec.json.Decoder()
 _LAX_JSON = msgspec.json.Decoder(float_hook=float)
 _MESSAGEPACK = msgspec.msgpack.Decoder()
-_MESSAGEPACK_STARTS = {bytes([first]) for first in (*range(0x80, 0xA0), *range(0xDC, 0xE0))}
+_MESSAGEPACK_STARTS = {*range(0x80, 0xA0), *range(0xDC, 0xE0)}
 
 
 class Message(msgspec.Struct, gc=False):
@@ -62,11 +65,11 @@ def parse(payload: bytes) -> Any:
     if len(payload) > LARGEST_PAYLOAD:
         raise BadMessage("too_large", f"{len(payload)} bytes, and the limit is {LARGEST_PAYLOAD}")
     try:
+        if payload and payload[0] in _MESSAGEPACK_STARTS:
+            return _MESSAGEPACK.decode(payload)
         try:
             return _JSON.decode(payload)
         except msgspec.DecodeError:
-            if payload[:1] in _MESSAGEPACK_STARTS:
-                return _MESSAGEPACK.decode(payload)
             return _LAX_JSON.decode(_BARE_WORDS.sub(b"null", payload))
     except (ValueError, TypeError, RecursionError, OverflowError) as error:
         raise BadMessage("malformed", f"it is neither JSON nor MessagePack ({error})") from error
@@ -87,18 +90,32 @@ class Decoder:
 
     def decode(self, body: Any) -> Message:
         """Take what `parse` gave, or the same made of lists or arrays."""
-        if isinstance(body, list) and body and all(isinstance(one, dict) for one in body):
-            keys, unit = self._plan(tuple({key: None for one in body for key in one}))
-            columns = [[one.get(key) for one in body] for key in keys]
-        elif isinstance(body, dict):
+        if isinstance(body, dict):
             keys, unit = self._plans.get(names := tuple(body)) or self._plan(names)
-            columns = [body.get(key) for key in keys]  # type: ignore[misc]
+            columns = list(map(body.get, keys))
+        elif isinstance(body, list) and body and _are_dicts(body):
+            unit, columns = self._transposed(body)
         else:
             raise BadMessage("malformed", "it is not a reading, a list of readings, or columns")
         try:
             return _plain(columns, unit)
-        except (TypeError, ValueError, OverflowError, struct.error):
+        except (TypeError, ValueError, IndexError, OverflowError, struct.error):
             return _untidy(columns, unit)
+
+    def _transposed(self, readings: list[dict]) -> tuple[float | None, list[Any]]:
+        """Return the time's unit and the columns of a list. Its readings may differ in keys."""
+        names = tuple(readings[0])
+        if len(names) > 1 and sum(map(len, readings)) == len(names) * len(readings):
+            try:
+                rows = list(map(itemgetter(*names), readings))
+            except KeyError:
+                pass
+            else:
+                keys, unit = self._plan(names)
+                by_name = dict(zip(names, zip(*rows, strict=True), strict=True))
+                return unit, list(map(by_name.get, keys))
+        keys, unit = self._plan(tuple({key: None for one in readings for key in one}))
+        return unit, [[one.get(key) for one in readings] for key in keys]
 
     def _plan(self, names: tuple[Any, ...]) -> tuple[tuple[Any, ...], float | None]:
         """Return the message's own key for the time and for each row, and the time's unit."""
@@ -119,25 +136,36 @@ class Decoder:
         return keys, TIME_KEYS[time]
 
 
+def _are_dicts(items: list[Any]) -> bool:
+    return all(issubclass(kind, dict) for kind in set(map(type, items)))
+
+
+@lru_cache(256)
+def _packer(count: int) -> Callable[..., bytes]:
+    return struct.Struct(f"{count}d").pack
+
+
 def _plain(columns: list[Any], unit: float | None) -> Message:
     """Read what nearly every message is: plain numbers, close in time. Raise for anything else."""
     times = columns[0]
-    if type(times) is list:
+    if (kind := type(times)) is list or kind is tuple:
         flat, count = [], len(times)
         for column in columns:
             if column is None:
                 column = [math.nan] * count
-            elif type(column) is not list or len(column) != count:
+            elif type(column) is not kind or len(column) != count:
                 raise ValueError
             flat += column
-        first, last, total = min(times), max(times), sum(times)
+        # Sorting numbers that are in order takes less than either `min` or `max`.
+        ordered, total = sorted(times), sum(times)
+        first, last = ordered[0], ordered[-1]
     else:
         flat, count = [math.nan if value is None else value for value in columns], 1
         first = last = total = times
-    block = np.ndarray((len(columns), count), np.float64, struct.pack(f"{len(flat)}d", *flat))
+    block = np.ndarray((len(columns), count), _FLOAT, _packer(len(flat))(*flat))
     unit = unit or microseconds_per_unit(last)
     first, last = round(first * unit), round(last * unit)
-    if total != total or not -LATEST < first <= last < min(LATEST, first + 3600 * SECOND):
+    if total != total or first <= -LATEST or last >= LATEST or last - first >= _LONGEST_PLAIN:
         raise ValueError
     return Message(block, unit, first, last)
 
@@ -168,7 +196,7 @@ def _untidy(columns: list[Any], unit: float | None) -> Message:
 
 
 def _all_null(column: Any) -> bool:
-    return isinstance(column, list) and all(value is None for value in column)
+    return isinstance(column, list | tuple) and all(value is None for value in column)
 
 
 def _numbers(column: Any) -> NDArray[np.float64]:

@@ -10,15 +10,15 @@ def tick_means(
     """Return the mean of each cell's readings, and whether it was observed.
 
     `cell` is (readings,), `values` is (readings, channels) with NaN for not observed, and the
-    results are (cells, channels). An empty cell has a mean of 0. Sums run in float64, in the
-    order given, so the mean of equal values is that value exactly.
+    results are (cells, channels), in Fortran order. An empty cell has a mean of 0. Sums run in
+    float64, in the order given, so the mean of equal values is that value exactly.
     """
-    width = values.shape[1]
-    index = (cell[:, None] * width + np.arange(width)).ravel()
-    weights = values.ravel()
-    absent = np.isnan(weights)
-    if absent.any():
-        index, weights = index[~absent], weights[~absent]
-    counts = np.bincount(index, minlength=cells * width)
-    means = np.bincount(index, weights, minlength=cells * width) / np.maximum(counts, 1)
-    return means.astype(np.float32).reshape(cells, width), (counts > 0).reshape(cells, width)
+    columns = np.array(values.T, np.float64, order="C")
+    absent = np.isnan(columns)
+    counts = np.bincount(cell, minlength=cells)[None].repeat(len(columns), 0)
+    if np.count_nonzero(absent):
+        columns[absent] = 0
+        for channel in absent.any(1).nonzero()[0]:
+            counts[channel] -= np.bincount(cell[absent[channel]], minlength=cells)
+    sums = np.array([np.bincount(cell, column, cells) for column in columns])
+    return (sums / np.maximum(counts, 1)).astype(np.float32).T, (counts > 0).T
