@@ -28,6 +28,7 @@ from flowpath_edge.readings.tables.column import File, warn_once
 from flowpath_edge.readings.tables.convert import from_columns, time_column, to_table
 from flowpath_edge.readings.tables.csv_file import read_csv, write_csv
 from flowpath_edge.readings.tables.header import by_name
+from flowpath_edge.readings.tables.labels import in_one_spelling
 from flowpath_edge.readings.tables.names import split_name, words
 from flowpath_edge.readings.tables.parquet_file import (
     BATCH_ROWS,
@@ -64,7 +65,7 @@ def read_recordings(path: Path | str) -> list[Recording]:
     if not path.is_dir():
         for table in _tables_beside(path):
             parts = with_labels(parts, table)
-    return [with_gravity(part.recording) for part in parts]
+    return in_one_spelling([with_gravity(part.recording) for part in parts])
 
 
 def read_person(name: str, files: Sequence[Path], tables: Iterable[LabelTable]) -> list[Recording]:

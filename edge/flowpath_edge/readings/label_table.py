@@ -11,8 +11,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from flowpath_edge.errors import FlowPathError, quoted
-from flowpath_edge.readings.parts import EARLIEST_EPOCH, Part, labelled
-from flowpath_edge.readings.recording import SECOND, Recording, Span
+from flowpath_edge.readings.parts import Part, labelled
+from flowpath_edge.readings.recording import DATES_FROM, SECOND, Recording, Span
 from flowpath_edge.readings.tables.column import Column, File, warn_once
 from flowpath_edge.readings.tables.header import SOURCE, by_name, find_labels
 from flowpath_edge.readings.tables.labels import read_labels, tidy
@@ -247,7 +247,7 @@ def _chosen(parts: list[Part], table: LabelTable) -> Times:
     touches = _touches(parts, times)
     first = int(table.row[touches.argmin()])
     # A diary of exact moments may well go on after the recording.
-    if len(readings) > 1 or table.times[0].min() < EARLIEST_EPOCH or not touches.any():
+    if len(readings) > 1 or table.times[0].min() < DATES_FROM or not touches.any():
         begins, ends = parts[0].recording.start, parts[0].recording.end
         table.start.refuse(
             first,
@@ -262,7 +262,7 @@ def _chosen(parts: list[Part], table: LabelTable) -> Times:
 def _readings(parts: list[Part], table: LabelTable) -> list[Reading]:
     """Return the ways in which the times could be meant, the likeliest first."""
     times, part = table.times, parts[0]
-    if times[0].min() > EARLIEST_EPOCH:
+    if times[0].min() > DATES_FROM:
         is_plain = all(one.local == is_local(table.start) for one in parts)
         return _in_zones(times, not part.local and not is_plain, is_plain)
 
@@ -330,9 +330,7 @@ def _within(parts: list[Part], times: Times, slack: int = 2 * SLACK) -> bool:
 
 
 def _moment(time: int) -> str:
-    return (
-        f"{np.datetime64(time // 1000, 'ms')}" if time > EARLIEST_EPOCH else f"{time / SECOND:g} s"
-    )
+    return f"{np.datetime64(time // 1000, 'ms')}" if time > DATES_FROM else f"{time / SECOND:g} s"
 
 
 def _spelling(part: Part) -> str:

@@ -8,15 +8,13 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from flowpath_edge.readings.recording import SECOND, Readings, Recording, Span
+from flowpath_edge.readings.recording import DATES_FROM, SECOND, Readings, Recording, Span
 from flowpath_edge.readings.rows import label_spans, spans_at, to_rows
 from flowpath_edge.readings.tables.column import File, warn_once
 from flowpath_edge.readings.tables.names import stem_parts, words
 
 log = logging.getLogger(__name__)
 
-# Later than any uptime, and earlier than any wearable: 1995.
-EARLIEST_EPOCH = 800_000_000 * SECOND
 # Labels that each sensor's file carries change a few readings apart.
 LABEL_SLACK = 0.1
 # Files that count from their own start were recorded together only if they last about as long.
@@ -38,7 +36,7 @@ class Part:
 
     @property
     def is_dated(self) -> bool:
-        return self.recording.start > EARLIEST_EPOCH
+        return self.recording.start > DATES_FROM
 
     def from_stopwatch(self, elapsed: NDArray[np.int64]) -> NDArray[np.int64]:
         shown, true = np.array(self.starts or [(0, self.recording.start)]).T

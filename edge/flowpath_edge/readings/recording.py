@@ -12,6 +12,8 @@ SECOND = 1_000_000
 LARGEST_VALUE = 1e9
 # The year 5138 in seconds and 1973 in milliseconds: an epoch's size tells its unit.
 LARGEST_SECONDS = 1e11
+# A time from here on, September 2001, is a date, and no uptime.
+DATES_FROM = 10**9 * SECOND
 
 
 def microseconds_per_unit(time: float) -> float:

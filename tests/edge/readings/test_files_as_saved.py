@@ -109,6 +109,7 @@ SAME = {
     "milliseconds": re.sub(r"\n0\.0", "\n", CLEAN).replace("time", "time_ms"),
     "a second time": each_line(lambda line: line + ",7", lambda line: line + ",time_ms"),
     "time as on a stopwatch": CLEAN.replace("\n0.", "\n0:00:00."),
+    "a label in another case": CLEAN.replace("104,café", "104,CAFÉ"),
     "row written twice": with_line(LINES[1]),
 }
 
@@ -163,7 +164,7 @@ def test_a_file_that_could_be_misread_is_refused_with_the_place_and_cause(read, 
 
 
 WARNED = {
-    "label in two spellings": (with_line("0.01,1,,,Sitting"), '"Sitting" and "sitting"'),
+    "label in two spellings": (with_line("0.01,1,,,Sitting"), '"sitting" is taken to mean'),
     "text column": (SAME["notes"], 'Passed over the column "notes"'),
     "column of no sensor": (SAME["number of no sensor"], 'Passed over the column "trial"'),
     "motion by another name": (CLEAN.replace("acc_x", "accraw_x"), "is read as a plain"),
@@ -190,6 +191,9 @@ def test_what_is_read_in_a_way_that_may_surprise_is_pointed_out(read, caplog, do
         ("time,a\n23:59:59.5,1\n00:00:00.5,1", [86399.5, 86400.5]),
         ("date,time,a\n1970-01-01,9:00:00.5,1\n1970-01-03,09:00:00,1", [32400.5, 205200]),
         ("time,a\n1970/01/01 9:00:00.5 UTC+01:00,1\n1970-01-01 09:00:00 UTC,1", [28800.5, 32400]),
+        ('time,a\n2 Jan 1970 0:00:01,1\n"February 1, 1970 00:00:00",1', [86401, 2678400]),
+        ("time,a\n02.01.1970 00:00:01,1\n13.01.1970 00:00:00,1", [86401, 1036800]),
+        ("time,a\n1/2/1970 0:00:01,1\n1/13/1970 0:00:00,1", [86401, 1036800]),
         ("t [min],a\n0,1\n0.5,1", [0, 30]),
     ],
 )

@@ -40,10 +40,18 @@ def test_the_files_of_people_who_are_not_kept_are_not_read(tmp_path):
         read_folder(tmp_path)
 
 
-def test_one_label_spelled_in_two_ways_by_two_people_is_pointed_out(tmp_path, caplog):
-    lay_out(tmp_path, "ana/a.csv", text=WALK.replace("walking", "brisk_walk"))
-    read_folder(lay_out(tmp_path, "ben/a.csv", text=WALK.replace("walking", "Brisk walk")))
-    assert '"Brisk walk" and "brisk_walk"' in caplog.text
+def test_one_label_spelled_in_two_ways_by_two_people_is_one_class(tmp_path, caplog):
+    lay_out(tmp_path, "ana/a.csv", "ana/b.csv", text=WALK.replace("walking", "brisk_walk"))
+    data = read_folder(lay_out(tmp_path, "ben/a.csv", text=WALK.replace("walking", "Brisk walk.")))
+    assert data["ben"][0].spans[0].label == "brisk_walk"
+    assert '"Brisk walk." is taken to mean "brisk_walk"' in caplog.text
+
+
+def test_labels_that_only_look_alike_stay_apart(tmp_path):
+    labels = ["a", "A", "1-1", "11", "1", "-1"]
+    rows = "".join(f"{time},1,{label}\n" for time, label in enumerate(labels))
+    (recording,) = read_folder(lay_out(tmp_path, "ana/a.csv", text=f"time,a,label\n{rows}"))["ana"]
+    assert [span.label for span in recording.spans] == labels
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from flowpath_edge.readings.files import (
 )
 from flowpath_edge.readings.label_table import LabelTable, label_subject
 from flowpath_edge.readings.recording import Recording
-from flowpath_edge.readings.tables.labels import warn_of_twins
+from flowpath_edge.readings.tables.labels import in_one_spelling
 from flowpath_edge.readings.tables.names import split_name
 
 LAYOUT = "Lay recordings out as DATA/<person>/<any name>.csv, .parquet or .zip"
@@ -41,8 +41,8 @@ def read_folder(
         for person, files in people.items()
         if keep(person)
     }
-    warn_of_twins({span.label for own in data.values() for one in own for span in one.spans})
-    return data
+    alike = iter(in_one_spelling([one for own in data.values() for one in own]))
+    return {person: [next(alike) for _ in own] for person, own in data.items()}
 
 
 def list_people(path: Path | str) -> list[str]:

@@ -39,9 +39,15 @@ class Header(NamedTuple):
     names: list[str]
 
 
-def read_csv(path: File, text: str) -> list[Column]:
-    """Return the columns under the header."""
-    header = _find_header(path, text)
+def read_csv(path: File, text: str, having: str | None = None) -> list[Column]:
+    """Return the columns under the header of a recording, of labels, or `having` some name."""
+    if not text.strip():
+        raise FlowPathError(f"{path} is empty. Record or export it again.")
+    header = find_header(text, having)
+    if header is None and having:
+        raise FlowPathError(f"{path} has no column {quoted(having)}. Export it again.")
+    if header is None:
+        raise no_time_column(path, max(_splits(text), key=lambda one: len(one.names)).names)
     body = (text + "\n").split("\n", header.line)[-1]
 
     def place(record: int) -> str:
@@ -78,27 +84,33 @@ def _split(line: str, separator: str) -> list[str]:
     return cells
 
 
-def _find_header(path: File, text: str) -> Header:
-    """Of the lines that could be a header, return the one that names the most columns."""
-    lines = [line.replace("\0", "") for line in text[:100_000].split("\n")[:LINES_ABOVE_HEADER]]
-    if not text.strip():
-        raise FlowPathError(f"{path} is empty. Record or export it again.")
-    splits = [
+def _top(text: str) -> list[str]:
+    return [line.replace("\0", "") for line in text[:100_000].split("\n")[:LINES_ABOVE_HEADER]]
+
+
+def _splits(text: str) -> list[Header]:
+    return [
         Header(number, separator, _split(line.lstrip("# "), separator))
-        for number, line in enumerate(lines, 1)
+        for number, line in enumerate(_top(text), 1)
         for separator in SEPARATORS
         if separator in line or separator == ","
     ]
-    timed = [one for one in splits if _is_header(one.names)]
-    if not timed:
-        raise no_time_column(path, max(splits, key=lambda one: len(one.names)).names)
-    header = max(timed, key=lambda one: sum(name.strip()[:1].isalpha() for name in one.names))
-    return _with_units(header, "".join(lines[header.line : header.line + 1]))
 
 
-def _is_header(cells: list[str]) -> bool:
+def find_header(text: str, having: str | None = None) -> Header | None:
+    """Of the lines that could be a header, return the one that names the most columns."""
+    found = [one for one in _splits(text) if _is_header(one.names, having)]
+    if not found:
+        return None
+    header = max(found, key=lambda one: sum(name.strip()[:1].isalpha() for name in one.names))
+    return _with_units(header, "".join(_top(text)[header.line : header.line + 1]))
+
+
+def _is_header(cells: list[str], having: str | None) -> bool:
     names = [cell for cell in cells if cell.strip()[:1].isalpha()]
     keys = [column_name(name).key for name in names]
+    if having:
+        return having in keys
     edges = {edge.key for name in names if (edge := edge_name(name))}
     labels_files = any(map(FILE_COLUMN.fullmatch, keys)) and any(key in LABELS for key in keys)
     return bool(time_key(keys)) or ("start" in edges and len(names) > 1) or labels_files

@@ -2,13 +2,15 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from flowpath_edge.errors import quoted
+from flowpath_edge.readings.recording import Recording, Span
 from flowpath_edge.readings.tables.column import Column, warn_once
 
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -35,17 +37,34 @@ def read_labels(column: Column) -> tuple[NDArray[np.int32], tuple[str, ...]]:
             problem = "holds a line break, a tab or another control character. Remove it."
             column.refuse(int(np.argmax(codes == code)), problem)
     classes = {name: at for at, name in enumerate(dict.fromkeys(filter(None, spellings)))}
-    warn_of_twins(classes)
     return np.array([classes.get(one, -1) for one in spellings], np.int32)[codes], tuple(classes)
 
 
-def warn_of_twins(classes: Iterable[str]) -> None:
-    """Point out classes that look like one label typed in two ways."""
-    seen: dict[str, str] = {}
-    for name in sorted(classes):
-        plain = re.sub(r"\.0?$|\b[\s_-]+\b|_", "", unicodedata.normalize("NFKC", name).casefold())
-        if seen.setdefault(plain, name) != name:
-            warn_once(
-                f"The labels {quoted(seen[plain])} and {quoted(name)} count as two classes. "
-                "If they are one, spell them alike."
-            )
+def in_one_spelling(recordings: list[Recording]) -> list[Recording]:
+    """Give a label that was typed in several ways the spelling that it has for the longest."""
+    time = Counter[str]()
+    for span in (span for recording in recordings for span in recording.spans):
+        time[span.label] += span.end - span.start
+    usual: dict[str, str] = {}
+    spelling = {name: usual.setdefault(_bare(name), name) for name, _ in time.most_common()}
+    if len(usual) == len(spelling):
+        return recordings
+    for name in (name for name in spelling if spelling[name] != name):
+        warn_once(f"The label {quoted(name)} is taken to mean {quoted(spelling[name])}.")
+    return [replace(one, spans=_respelled(one.spans, spelling)) for one in recordings]
+
+
+def _bare(label: str) -> str:
+    plain = unicodedata.normalize("NFKC", label)
+    # Single letters may be gestures, where a is not A.
+    plain = plain.casefold() if len(plain) > 2 else plain
+    return re.sub(r"(?<=[^\W_])[\s_-]+(?=[^\W_])", "_", re.sub(r"(?<=\w)\.0?$", "", plain))
+
+
+def _respelled(spans: tuple[Span, ...], spelling: dict[str, str]) -> tuple[Span, ...]:
+    joined: list[Span] = []
+    for start, end, label in spans:
+        if joined and joined[-1][1:] == (start, spelling[label]):
+            start = joined.pop().start
+        joined.append(Span(start, end, spelling[label]))
+    return tuple(joined)

@@ -51,7 +51,7 @@ def _read_text(column: Column, commas: bool) -> pa.Array:
 
 
 def _problem(cell: str, commas: bool) -> str:
-    if re.search(r"\d([.,])\d{3}\1\d{3}", cell):
+    if re.search(r"\d([.,])\d{3}\1\d{3}", cell) and not {".", ","} <= set(cell):
         return (
             "has lost its decimal mark, as when a spreadsheet is set to another country's "
             "numbers. Use the file as it was before the spreadsheet saved it."

@@ -22,13 +22,24 @@ NO_TIME = np.iinfo(np.int64).min
 DATE_OR_CLOCK = r"^\d{1,4}([-/. ]\w{1,9}[-/ ]\d|\.\d\d?\.\d{2,4}\b( |$)|:\d\d)|^\pL+,? \d\d?\b"
 ZONE = r"\d[T ]\d.*(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)$"
 CLOCK = r"^(?:(?P<hours>\d+):)?(?P<minutes>\d+):(?P<seconds>[0-5]\d(?:[.,]\d+)?)$"
-# Spellings that leave no doubt: the year first, an hour of one digit, a zone after a space.
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+# Spellings that leave no doubt: a month's name, the year first, one digit, a zone after a space.
 NEARLY_ISO = {
-    r"^(\d{4})[/.](\d\d)[/.](\d\d)": r"\1-\2-\3",
+    **{
+        rf"(?i)^(?:(\d\d?)\.?[ -]{name}\pL*\.?|{name}\pL*\.? (\d\d?)\.?)[ -](\d{{4}})\.?": (
+            rf"\3-{number}-\1\2"
+        )
+        for number, name in enumerate(MONTHS, 1)
+    },
+    r"^(\d{4})[/.](\d\d?)[/.](\d\d?)": r"\1-\2-\3",
+    r"^(\d{4})-(\d)-": r"\1-0\2-",
+    r"^(\d{4}-\d\d)-(\d)\b": r"\1-0\2",
     r" (\d:)": r" 0\1",
     r" ?(?:UTC|GMT)?([-+]\d\d:?\d\d)$": r"\1",
     r" ?(UTC|GMT)$": "Z",
 }
+YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})"
+OVER_TWELVE = r"(1[3-9]|[23]\d)[-/.]"
 DAY = 86_400 * SECOND
 # Batches may share a stamp, but one shared over half a second hides the motion within it.
 COARSEST_STAMP = SECOND // 2
@@ -130,7 +141,11 @@ def _read_dates(column: Column) -> NDArray[np.int64]:
     kind = pa.timestamp("ns", "UTC" if text.count(ZONE) else None)
     dates = text.try_cast(kind)
     if dates is None:
-        for form, plain in NEARLY_ISO.items():
+        # Day and month can be told apart only by a day after the twelfth.
+        orders = {"^": r"\3-\2-\1", r"^\d\d?[-/.]": r"\3-\1-\2"}
+        shown = [order for before, order in orders.items() if text.count(before + OVER_TWELVE)]
+        forms = {YEAR_LAST: shown[0]} if len(shown) == 1 else {}
+        for form, plain in (forms | NEARLY_ISO).items():
             text = text.holding(pc.replace_substring_regex(text.cells, form, plain))
         dates = text.try_cast(kind)
     if dates is None:
