@@ -53,3 +53,12 @@ def test_a_trace_is_reused_for_other_weights_and_never_for_other_settings(model_
     network.ticks_per_step += 1
     program.onnx_graphs(network)
     assert len(traces) == 2
+
+
+def test_the_program_for_torch_tensorrt_is_plain_torch_and_passes_the_check(model_path):
+    model = load_model(model_path)
+    step = program.step_program(load_network(model))
+    assert not [node for node in step.graph.nodes if "onnx" in str(node.target)]
+    inputs = np.zeros_like(model.check.state), model.check.values[0], model.check.observed[0]
+    _, logits = step.module()(*map(torch.from_numpy, inputs))
+    np.testing.assert_allclose(logits, model.check.logits[0], atol=1e-4)

@@ -91,11 +91,11 @@ class Trainer:
                     self.save(checkpoint)
                     saved = time.monotonic()
         finally:
-            self._stop_loading()
+            self.stop_loading()
         self.network.eval()
 
     def update(self, batches: Batches) -> None:
-        self._load(batches)
+        self.load(batches)
         rng = np.random.default_rng([self.seed, self.done, 1])
         self._warm.copy_(torch.from_numpy(rng.random(self._warm.shape) > COLD_STARTS))
         torch.manual_seed(int(rng.integers(2**62)) + self.team.rank)
@@ -106,7 +106,23 @@ class Trainer:
         self.descend()
         self.done += 1
         if self.done == self.updates:
-            self._stop_loading()
+            self.stop_loading()
+
+    def load(self, batches: Batches) -> None:
+        """Put the next update's batch in its place."""
+        if not self._loader or self._loader[0] is not batches:
+            self.stop_loading()
+            updates = range(self.done, self.updates)
+            self._loader = batches, load(Draws(batches, self.seed), updates, self.device, self.team)
+        batch = next(self._loader[1])
+        self._batch = self._batch or [torch.empty_like(tensor) for tensor in batch]
+        for place, tensor in zip(self._batch, batch, strict=True):
+            place.copy_(tensor)
+
+    def stop_loading(self) -> None:
+        if self._loader:
+            self._loader[1].close()
+        self._loader = None
 
     def save(self, path: Path) -> None:
         tensors = self._tensors() | {"done": torch.tensor(self.done)}
@@ -146,18 +162,3 @@ class Trainer:
             for tensor in *self._tensors().values(), done:
                 self.team.copy_leader(tensor)
             self.done, self._in_step = int(done), True
-
-    def _load(self, batches: Batches) -> None:
-        if not self._loader or self._loader[0] is not batches:
-            self._stop_loading()
-            updates = range(self.done, self.updates)
-            self._loader = batches, load(Draws(batches, self.seed), updates, self.device, self.team)
-        batch = next(self._loader[1])
-        self._batch = self._batch or [torch.empty_like(tensor) for tensor in batch]
-        for place, tensor in zip(self._batch, batch, strict=True):
-            place.copy_(tensor)
-
-    def _stop_loading(self) -> None:
-        if self._loader:
-            self._loader[1].close()
-        self._loader = None

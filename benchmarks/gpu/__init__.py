@@ -1,0 +1,1 @@
+"""All GPU tests and benchmarks, on simulated data: python -m benchmarks.gpu"""
