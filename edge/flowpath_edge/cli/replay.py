@@ -4,7 +4,7 @@ import heapq
 import logging
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 from itertools import chain
@@ -17,17 +17,21 @@ import numpy as np
 
 from flowpath_edge.api import Labeller
 from flowpath_edge.cli import options
-from flowpath_edge.cli.timeline import timeline
+from flowpath_edge.cli.picture import picture
+from flowpath_edge.cli.timeline import table, write_csv
+from flowpath_edge.daemon.intake import Intake
 from flowpath_edge.daemon.playback import label_capture
 from flowpath_edge.daemon.router import Router
 from flowpath_edge.daemon.settings import Settings, read_settings
 from flowpath_edge.errors import FlowPathError
+from flowpath_edge.pipeline.episodes import Episode, Episodes, Frame
 from flowpath_edge.pipeline.labels import Label
 from flowpath_edge.pipeline.tally import Tally
 from flowpath_edge.readings.captures import is_capture, read_capture
 from flowpath_edge.readings.faults import FAULTS, Faults
-from flowpath_edge.readings.recording import Recording
+from flowpath_edge.readings.recording import SECOND, Recording
 from flowpath_edge.runtime.backend import BackendName
+from flowpath_edge.whole_file import whole_file
 
 log = logging.getLogger(__name__)
 
@@ -43,8 +47,15 @@ SECONDS = click.FloatRange(0.001, 1e9)
 @click.option(
     "--format",
     "form",
-    type=click.Choice(["text", "jsonl"]),
-    help="A timeline, or one label message for each step. [default: text]",
+    type=click.Choice(["text", "csv", "jsonl"]),
+    help="Episodes and time per activity, episodes as CSV, or each step's label. [default: text]",
+)
+@click.option(
+    "--picture",
+    "drawing",
+    metavar="FILE.svg",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Draw the episodes as a timeline.",
 )
 @click.option("--publish", "url", metavar="URL", help="Play into this broker, and label nothing.")
 @click.option("--stream", help="The stream's name. [default: the file's stem]")
@@ -68,6 +79,7 @@ def command(
     files: tuple[Path, ...],
     model: Path | None,
     form: str | None,
+    drawing: Path | None,
     url: str | None,
     stream: str | None,
     speed: float | None,
@@ -79,17 +91,22 @@ def command(
 ) -> None:
     """Label files through the daemon's pipeline, or play them into a broker.
 
-    Each FILE is a CSV or Parquet recording, or a capture of `record`, and starts cold.
+    Each FILE is a recording (a file, zip or folder; see `inspect`) or a capture of `record`, and
+    starts cold.
     """
     amounts = {name: value for name, value in amounts.items() if value is not None}
     if any(math.isnan(value) for value in (speed or 1, *amounts.values())):
         raise FlowPathError("An option is nan. Give a number.")
     if url is None and speed is not None:
         raise FlowPathError("--speed sets the pace of --publish. Add --publish URL, or drop it.")
-    if url is not None and (form or model or backend):
+    if url is not None and (form or drawing or model or backend):
         raise FlowPathError(
             "--publish only sends readings, and the daemon labels them. Give --model and "
-            "--backend to `serve`, and leave out --format."
+            "--backend to `serve`, and leave out --format and --picture."
+        )
+    if drawing and drawing.suffix.lower() != ".svg":
+        raise FlowPathError(
+            f"The picture is SVG, so {drawing} will not do. End its name with .svg."
         )
     if stream is not None and len(files) > 1:
         raise FlowPathError("--stream names one stream. Give one file, or leave it out.")
@@ -106,15 +123,29 @@ def command(
         _publish(recordings, captures, settings, speed or 1.0)
         return
     labeller = cache(partial(Labeller, backend=settings.backend))
+    streams: list[list[Episode]] = []
     for file in files:
+        frame: Callable[[str], Frame | None]
         if file in captures:
-            labels = label_capture(Router(settings, Tally()), *read_capture(file))
+            router = Router(settings, Tally())
+            labels, frame = label_capture(router, *read_capture(file)), router.frame
         else:
             name, parts = _opened(file, stream, faults, seed)
-            labels = labeller(settings.models.get(name, settings.model)).label_recording(
-                name, parts
+            own = labeller(settings.models.get(name, settings.model))
+            labels = own.label_recording(name, parts)
+            frame = {name: Frame(own.model.manifest.step_us / SECOND)}.get
+        labels = _printed(labels) if form == "jsonl" else labels
+        found = _by_stream(labels, Episodes(frame, settings.shortest_episode), file)
+        for episodes in found if form in (None, "text") else ():
+            click.echo(
+                "\n" * (bool(streams) or episodes is not found[0]) + "\n".join(table(episodes))
             )
-        _print(labels, form, file)
+        streams += found
+    if form == "csv":
+        write_csv(chain.from_iterable(streams), sys.stdout)
+    if drawing:
+        with whole_file(drawing) as draft:
+            draft.write_text(picture(streams), "utf-8")
 
 
 def _opened(
@@ -147,19 +178,23 @@ def _publish(
             "each in a call of its own with --stream."
         )
     sources = [messages(parts, name) for name, parts in recordings]
-    sources += [captured(read_capture(file)[1]) for file in captures]
+    sources += [captured(read_capture(file)[1], Intake(settings, Tally())) for file in captures]
     timed = heapq.merge(*sources, key=lambda one: one[0])
     log.info("Delivered %d messages.", play(timed, settings.broker, speed))
 
 
-def _print(labels: Iterator[Label], form: str | None, file: Path) -> None:
-    first = next(labels, None)
-    if first is None:
+def _printed(labels: Iterator[Label]) -> Iterator[Label]:
+    encode, write = msgspec.json.Encoder().encode, sys.stdout.buffer.write
+    for label in labels:
+        write(encode(label) + b"\n")
+        yield label
+    sys.stdout.buffer.flush()
+
+
+def _by_stream(labels: Iterator[Label], episodes: Episodes, file: Path) -> list[list[Episode]]:
+    streams: dict[str, list[Episode]] = {}
+    for one in episodes.follow(labels) + episodes.finish():
+        streams.setdefault(one.stream, []).append(one)
+    if not streams:
         log.warning("%s gave no label: no usable readings reach the end of a step.", file)
-    elif form == "jsonl":
-        encode = msgspec.json.Encoder().encode
-        sys.stdout.buffer.writelines(encode(label) + b"\n" for label in chain([first], labels))
-        sys.stdout.buffer.flush()
-    else:
-        for line in timeline(chain([first], labels)):
-            click.echo(line)
+    return list(streams.values())

@@ -25,11 +25,15 @@ from flowpath_edge.cli import options
 )
 @click.option("--name", help="The daemon's name in flowpath/status/<name>. [default: a random one]")
 @click.option("--metrics", metavar="[HOST:]PORT", help="Serve Prometheus metrics, on loopback.")
+@click.option(
+    "--home-assistant", is_flag=True, default=None, help="Show each wearer in Home Assistant."
+)
 @options.backend
 def command(**given: Any) -> None:
     """Label the streams on an MQTT broker, until stopped.
 
-    Reads flowpath/readings/<stream>/<sensor>, and publishes on flowpath/activity/<stream>.
+    Reads flowpath/readings/<stream>/<sensor> and the config's sources, and publishes on
+    flowpath/activity/<stream> and flowpath/episodes/<stream>.
     SIGHUP loads the config and the models again.
     """
     from flowpath_edge.daemon.service import Daemon

@@ -1,5 +1,6 @@
 """The daemons' statuses and reports, as the table of `watch`. Users' text is never markup."""
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,7 +12,8 @@ from rich.text import Text
 from flowpath_edge.cli.timeline import printable, remarks
 from flowpath_edge.daemon.connection import Connection
 from flowpath_edge.daemon.report import Report, SensorReport, StreamReport
-from flowpath_edge.daemon.topics import READINGS, STATUS, WATCH
+from flowpath_edge.daemon.topics import STATUS, WATCH
+from flowpath_edge.pipeline.episodes import state
 
 # Seconds after which a report is no longer shown.
 STALE_AFTER = 3.0
@@ -50,6 +52,10 @@ class View:
             lines += _stream_line(stream), *map(_sensor_line, stream.sensors)
         return Group(*lines)
 
+    def _topics(self, stream: str) -> list[str]:
+        patterns = (x for _, report in self._reports.values() for x in report.topics)
+        return [re.sub("[<{]stream[>}]", lambda _: stream, x) for x in dict.fromkeys(patterns)]
+
     def _headlines(self, connection: Connection) -> Iterator[str]:
         if not connection.ready:
             yield f"The broker {connection.address} is not connected."
@@ -68,7 +74,7 @@ class View:
         if self._reports:
             for name in self.wanted or ([] if total else ["<stream>"]):
                 if name not in shown:
-                    yield f"No daemon has had a message on {READINGS}{name}/<sensor>."
+                    yield f"No daemon has had a message on {' or '.join(self._topics(name))}."
             if not self.wanted and total > len(self._streams):
                 yield f"{len(self._streams)} of {total} streams are shown. Name those you want."
 
@@ -77,8 +83,8 @@ def _stream_line(stream: StreamReport) -> Text:
     label, text, style = stream.label, "no label", "red"
     note = "" if stream.trouble else "waiting for readings that span a step"
     if label:
-        text = f"{label.label} {label.confidence:.2f}" if label.label else "offline"
-        style, note = STYLES[label.status], remarks(label).removeprefix("offline: ")
+        text = f"{label.label} {label.confidence:.2f}" if label.label else state(label)
+        style, note = STYLES[label.status], "unsure: " * (label.status == "unsure") + remarks(label)
     notes = "; ".join(filter(None, [note, stream.trouble]))
     parts = (printable(stream.name), "bold"), "  ", (printable(text), style), "  ", printable(notes)
     return Text.assemble(*parts)

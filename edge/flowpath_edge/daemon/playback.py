@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from flowpath_edge.daemon.router import Router
+from flowpath_edge.daemon.topics import LABELS
 from flowpath_edge.pipeline.labels import Label
 from flowpath_edge.pipeline.pipeline import SWEEP_EVERY
 from flowpath_edge.readings.captures import Entry, Header
@@ -26,7 +27,8 @@ def label_capture(router: Router, header: Header, entries: Iterable[Entry]) -> I
             now = router.tally.now = entry.arrival
         if entry.away:
             router.resume(now, entry.away)
-        if entry.topic is not None and (route := router.route(entry.topic, entry.retained)):
-            router.pipeline(route.stream).receive(*route, entry.payload, now)
+        if entry.topic is not None and not entry.topic.startswith(LABELS):
+            for one in router.intake.take(entry.topic, entry.payload, entry.retained):
+                router.pipeline(one.stream).receive(*one, now)
     yield from router.catch_up(now)
     yield from router.flush()

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from flowpath_edge.daemon.broker import Broker
 from flowpath_edge.daemon.connection import Connection, Outgoing
-from flowpath_edge.daemon.topics import READINGS, level, readings_topic
+from flowpath_edge.daemon.intake import Intake
+from flowpath_edge.daemon.topics import LABELS, level, readings_topic
 from flowpath_edge.errors import FlowPathError
 from flowpath_edge.pipeline.recordings import pieces
 from flowpath_edge.readings.captures import Entry
@@ -42,10 +43,13 @@ def messages(parts: Iterable[Recording], stream: str) -> Iterator[Timed]:
                 yield (batch - start) * BATCH / SECOND, message
 
 
-def captured(entries: Iterable[Entry]) -> Iterator[Timed]:
+def captured(entries: Iterable[Entry], intake: Intake) -> Iterator[Timed]:
     """Yield a capture's readings messages, each due at its arrival. Retained ones were not sent."""
     for entry in entries:
-        if entry.topic and entry.topic.startswith(READINGS) and not entry.retained:
+        if entry.topic and not (entry.retained or entry.topic.startswith(LABELS)):
+            if not intake.is_readings(entry.topic):
+                intake.take(entry.topic, entry.payload, False)
+                continue
             for name in filter(None, entry.topic.split("/")):
                 level(name, "stream or sensor")
             yield entry.arrival, Outgoing(entry.topic, entry.payload)

@@ -51,13 +51,14 @@ class StreamReport(msgspec.Struct):
 
 
 class Report(msgspec.Struct):
-    """`streams` may be only some of `stream_count`."""
+    """`streams` may be only some of `stream_count`. `topics` is where it takes readings."""
 
     received: int
     dropped: dict[str, int]
     behind: float
     stream_count: int
     streams: list[StreamReport]
+    topics: list[str]
 
 
 class Troubles(Tally):
@@ -107,8 +108,12 @@ class Reporter:
             heard, names = sensors.setdefault(sensor, deque(maxlen=SAMPLE)), pipeline.layout.names
             with suppress(BadMessage):
                 message = Decoder(names, names, lambda _: None).decode(parse(payload))
-                times = message.times()[-SAMPLE:] / SECOND if message.unit else None
-                heard.append(_Heard(self._troubles.now + pipeline.host, len(message), times))
+                # A phone reads each vector at times of its own, so one channel is measured.
+                seen = ~np.isnan(message.block[1:])
+                rows = seen[seen.any(1).argmax()]
+                times = message.times()[rows][-SAMPLE:] / SECOND if message.unit else None
+                if count := int(rows.sum()):
+                    heard.append(_Heard(self._troubles.now + pipeline.host, count, times))
 
     def answer(
         self, router: Router, latest: dict[str, Label], now: float, behind: float
@@ -140,7 +145,8 @@ class Reporter:
             )
             for name in sorted(names)
         ]
-        return Report(tally.received, dict(tally.dropped), behind, len(known), reports)
+        topics = router.settings.patterns()
+        return Report(tally.received, dict(tally.dropped), behind, len(known), reports, topics)
 
 
 def _is_idle(stream: Stream | None) -> bool:

@@ -1,26 +1,20 @@
-"""From a topic to a stream, a sensor and that stream's pipeline. There is one for each model."""
+"""From a stream to its pipeline. There is one for each model."""
 
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 import msgspec
 
+from flowpath_edge.daemon.intake import Intake
 from flowpath_edge.daemon.settings import Settings
-from flowpath_edge.daemon.topics import LONGEST_NAME, READINGS, is_level
-from flowpath_edge.errors import quoted
+from flowpath_edge.pipeline.clock import NEVER
+from flowpath_edge.pipeline.episodes import Frame
 from flowpath_edge.pipeline.labels import Label
 from flowpath_edge.pipeline.pipeline import Pipeline, Stream
 from flowpath_edge.pipeline.tally import Tally
+from flowpath_edge.readings.recording import SECOND
 from flowpath_edge.runtime.backend import open_backend
 from flowpath_edge.runtime.folder import load_model
-
-REMEMBERED_TOPICS = 50_000
-
-
-class Route(NamedTuple):
-    stream: str
-    sensor: str
 
 
 def go_cold(pipeline: Pipeline, stream: Stream) -> None:
@@ -51,7 +45,7 @@ class Router:
             by_path[path] = self.pipelines[digest]
         self._usual = by_path[settings.model]
         self._own = {stream: by_path[path] for stream, path in settings.models.items()}
-        self._routes: dict[str, Route] = {}
+        self.intake = Intake(settings, tally)
 
     @property
     def busy(self) -> bool:
@@ -93,31 +87,27 @@ class Router:
             pipeline.pending.clear(some)
             self.tally.discarded["shed"] += before - pipeline.pending.size
 
-    def route(self, topic: str, retained: bool) -> Route | None:
-        """Return whose message this is, or count it as received and dropped."""
-        route = self._routes.get(topic)
-        if route and not retained:
-            return route
-        name, _, sensor = topic.removeprefix(READINGS).partition("/")
-        if device := self.settings.devices.get(name):
-            name, sensor = device.stream, device.sensor or sensor
-        if retained:
-            self.drop(name, "retained", "the broker kept it from some earlier time")
-        elif not is_level(name) or "/" in sensor or len(sensor) > LONGEST_NAME:
-            self.drop(name, "bad_topic", f"{quoted(topic)} is not {READINGS}<stream>/<sensor>")
-        elif not self.settings.serves(name):
-            self.drop(name, "not_served", "it is not among the streams in the config")
-        else:
-            if len(self._routes) >= REMEMBERED_TOPICS:
-                self._routes.clear()
-            route = self._routes[topic] = Route(name, sensor)
-            return route
-        return None
+    def knows(self, stream: str) -> bool:
+        return stream in self.pipeline(stream).streams
 
-    def drop(self, stream: str, cause: str, detail: str) -> None:
-        """Count a message that no pipeline will see."""
-        self.tally.received += 1
-        self.tally.drop(stream, cause, detail)
+    def frame(self, name: str) -> Frame | None:
+        """Say how long a stream's steps are, and where its times lie in UTC by arrival."""
+        pipeline = self.pipeline(name)
+        if (stream := pipeline.streams.get(name)) is None:
+            return None
+        clock, step = stream.clock, pipeline.manifest.step_us / SECOND
+        lag = clock.heard - clock.frontier / SECOND if clock.lag is None else clock.lag
+        return Frame(step, lag + pipeline.host if clock.frontier > NEVER else 0.0)
+
+    def age(self, label: Label, now: float) -> float:
+        """Return the seconds since a label's moment, by the lag that its stream usually has.
+
+        Until that is known, its time is taken for UTC. A count since power-on then seems old.
+        """
+        pipeline = self.pipeline(label.stream)
+        stream = pipeline.streams.get(label.stream)
+        lag = stream.clock.lag if stream else None
+        return now - label.time + (pipeline.host if lag is None else -lag)
 
     def set_host(self, host: float) -> None:
         for pipeline in self.pipelines.values():

@@ -14,6 +14,7 @@ from paho.mqtt.client import MQTTMessage
 
 from flowpath_edge.daemon.changes import Changes
 from flowpath_edge.daemon.connection import Connection, Outgoing, new_client_id
+from flowpath_edge.daemon.home_assistant import HomeAssistant
 from flowpath_edge.daemon.inbox import Inbox
 from flowpath_edge.daemon.overload import MOST_LOST, Overload
 from flowpath_edge.daemon.report import Reporter, Troubles
@@ -23,8 +24,9 @@ from flowpath_edge.daemon.signals import Signals
 from flowpath_edge.daemon.snapshot import home, restore, snapshots
 from flowpath_edge.daemon.state import Saved, StateFolder
 from flowpath_edge.daemon.systemd import Supervisor
-from flowpath_edge.daemon.topics import ACTIVITY, READINGS, REPORT, STATUS, WATCH
+from flowpath_edge.daemon.topics import ACTIVITY, EPISODES, REPORT, STATUS, WATCH
 from flowpath_edge.errors import FlowPathError
+from flowpath_edge.pipeline.episodes import Episode, Episodes
 from flowpath_edge.pipeline.labels import Label
 from flowpath_edge.pipeline.pipeline import SWEEP_EVERY
 from flowpath_edge.pipeline.tally import PERIOD
@@ -47,6 +49,8 @@ KEEP_LONG, KEEP_BRIEFLY = 24 * 3600, 60
 
 # Settings that only a restart can change.
 FIXED = ("broker", "name", "state_dir", "metrics")
+# What is kept for the next run, if it could not be delivered.
+KEPT = ACTIVITY, EPISODES
 
 
 class Counts(msgspec.Struct):
@@ -70,9 +74,10 @@ class Daemon:
         self.folder = StateFolder(settings.state_dir) if settings.state_dir else None
         client_id = self.folder.client_id if self.folder else None
         self.name = settings.name or client_id or new_client_id()
+        self._home = HomeAssistant(STATUS + self.name)
         self.connection = Connection(
             settings.broker,
-            {*settings.topics(), WATCH},
+            self._topics(),
             self._take,
             client_id=client_id,
             keep=KEEP_LONG if self.folder else KEEP_BRIEFLY,
@@ -82,6 +87,7 @@ class Daemon:
         )
         self._changes, self._reporter = Changes(settings.heartbeat), Reporter(self.tally)
         self._overload = Overload()
+        self._episodes = Episodes(lambda name: self.router.frame(name), settings.shortest_episode)
         self._latest: dict[str, Label] = {}
         self._encode = msgspec.json.Encoder().encode
         self._shift = 0.0
@@ -117,6 +123,9 @@ class Daemon:
     def _now(self) -> float:
         return time.monotonic() + self._shift
 
+    def _topics(self) -> set[str]:
+        return {*self.settings.topics(), WATCH, *self._home.topics(self.settings)}
+
     def _round(self) -> None:
         connection = self.connection
         is_read = self._gather()
@@ -132,6 +141,8 @@ class Daemon:
             self._supervisor.feed_watchdog(now)
         if report := self._reporter.answer(self.router, self._latest, now, self.behind_for):
             connection.outbox.appendleft(Outgoing(REPORT + self.name, self._encode(report), 0))
+        if self.settings.home_assistant and connection.ready:
+            connection.outbox.extendleft(self._home.news(self.router, self._latest, now))
         connection.write()
         self._keep_current(now, is_read)
         self._keep_house(now)
@@ -165,12 +176,20 @@ class Daemon:
 
     def _take(self, client: Any, _: Any, message: MQTTMessage) -> None:
         topic, payload = message.topic, bytes(message.payload)
-        if topic == WATCH:
-            self._reporter.ask(payload)
-            return
-        self.counts.received += 1
-        if route := self.router.route(topic, message.retain):
+        intake, tally = self.router.intake, self.tally
+        if (route := intake.routes.get(topic)) and not message.retain:
+            self.counts.received += 1
             self.inbox.add(*route, payload)
+        elif topic == WATCH:
+            self._reporter.ask(payload)
+        elif topic in self._home.topics(self.settings):
+            self._home.hear(payload)
+        else:
+            before = tally.received
+            found = intake.take(topic, payload, message.retain)
+            self.counts.received += len(found) + tally.received - before
+            for one in found:
+                self.inbox.add(*one)
 
     def _listen(self, now: float) -> None:
         if now - self._listened > DEAF_AFTER:
@@ -199,6 +218,17 @@ class Daemon:
         for label in labels if self.settings.emit == "steps" else self._changes.among(labels):
             outbox.append(Outgoing(ACTIVITY + label.stream, self._encode(label), qos))
             self.counts.labels += 1
+        self._publish_episodes(self._episodes.follow(labels))
+
+    def _publish_episodes(self, episodes: list[Episode]) -> None:
+        self.connection.outbox.extend(
+            Outgoing(EPISODES + one.stream, self._encode(one)) for one in episodes
+        )
+
+    def _end_lost_episodes(self) -> None:
+        """Finish the episodes of streams that did not come along at a start or a reload."""
+        lost = [name for name in self._episodes.open if not self.router.knows(name)]
+        self._publish_episodes(self._episodes.finish(lost))
 
     def _keep_current(self, now: float, is_read: bool) -> None:
         """Drop what waits for streams that keep losing time, here or in the broker."""
@@ -228,7 +258,7 @@ class Daemon:
             self.router.skip_gaps([stream for stream in losers if self.inbox.shed(stream)])
 
     def _shed(self, stream: str) -> None:
-        self.router.drop(stream, "shed", "messages come faster than they can be labelled")
+        self.router.intake.drop(stream, "shed", "messages come faster than they can be labelled")
 
     def _keep_house(self, now: float) -> None:
         connection, received = self.connection, self.counts.received
@@ -239,14 +269,14 @@ class Daemon:
         if self._hint_at and now > self._hint_at and not received:
             self._hint_at = None
             log.warning(
-                "No reading has come yet. Check that sensors publish on %s<stream>/<sensor>, and "
-                "that the broker's access rules let this user read it.",
-                READINGS,
+                "No reading has come yet. Check that sensors publish on %s, and that the "
+                "broker's access rules let this user read it.",
+                " or ".join(self.settings.patterns()),
             )
         pipelines = self.router.pipelines.values()
         if len(self._latest) > 100 + 2 * sum(len(one.streams) for one in pipelines):
             for labels in self._latest, self._changes.passed:
-                for name in [x for x in labels if x not in self.router.pipeline(x).streams]:
+                for name in [x for x in labels if not self.router.knows(x)]:
                     del labels[name]
         if connection.connections and now >= self._save_at and received != self._saved_count:
             self._save_at, self._saved_count = now + SAVE_EVERY, received
@@ -259,6 +289,7 @@ class Daemon:
         log.info("Serving on %s as %s.", self.connection.address, self.name)
         self.connection.outbox.appendleft(self._status(b"online"))
         self._changes.passed.clear()
+        self._home.start_anew(self.connection.outbox)
         self._hint_at = self._now() + HINT_AFTER
 
     def _load(self, folder: StateFolder) -> None:
@@ -274,15 +305,18 @@ class Daemon:
             folder.set_aside("is from another model")
         if count := sum(restore(self.router, snapshot) for snapshot in fitting):
             log.info("Streams that go on from saved state: %d.", count)
+        self._episodes.open = saved.episodes
+        self._end_lost_episodes()
 
     def _save(self, *, whole: bool) -> bool:
         if self.folder is None:
             return False
         connection = self.connection
-        labels = [one for one in connection.outbox if whole and one.topic.startswith(ACTIVITY)]
+        labels = [one for one in connection.outbox if whole and one.topic.startswith(KEPT)]
         topics = sorted(connection.topics | connection.former_topics)
         taken = snapshots(self.router, whole=whole)
-        return self.folder.save(Saved(self._now(), time.time(), topics, taken, labels))
+        episodes = self._episodes.open if whole else {}
+        return self.folder.save(Saved(self._now(), time.time(), topics, taken, labels, episodes))
 
     def _reload(self) -> None:
         self._supervisor.tell("RELOADING=1")
@@ -304,11 +338,15 @@ class Daemon:
                 self._publish(self.router.pipelines[snapshot.digest].flush(*leaving))
         for snapshot in snapshots(self.router, whole=True):
             restore(router, snapshot)
+        router.set_host(time.time() - self._now())
         self.settings, self.router = settings, router
         self.inbox.limit = settings.limits.inbox_megabytes << 20
         self._changes.heartbeat = settings.heartbeat
+        self._episodes.shortest = settings.shortest_episode
+        self._end_lost_episodes()
+        self._home.start_anew(self.connection.outbox)
         self._overload.forget()
-        self.connection.subscribe({*settings.topics(), WATCH})
+        self.connection.subscribe(self._topics())
         self.counts.reloads += 1
         log.info("Reloaded the config and the models.")
         first = self._first_settings
@@ -326,15 +364,16 @@ class Daemon:
             self._supervisor.feed_watchdog(self._now())
         if not self.folder:
             self._publish(self.router.flush())
+            self._publish_episodes(self._episodes.finish())
         connection.outbox.append(self._status(b"offline"))
         end = self._now() + STOP_WITHIN
         while connection.ready and connection.undelivered and self._now() < end:
             connection.turn(SWEEP_EVERY)
             self._supervisor.feed_watchdog(self._now())
         connection.close(forget=not self.folder)
-        lost = sum(one.topic.startswith(ACTIVITY) for one in connection.outbox)
+        lost = sum(one.topic.startswith(KEPT) for one in connection.outbox)
         if not self._save(whole=True) and lost:
-            log.warning("%d labels could not be delivered.", lost)
+            log.warning("%d labels and episodes could not be delivered.", lost)
         causes = "".join(f", {count} {cause}" for cause, count in self.tally.dropped.items())
         log.info(
             "Stopped. Messages: %d received, %d used%s.",

@@ -20,6 +20,7 @@ import numpy as np
 from flowpath_edge.daemon.connection import Outgoing, new_client_id
 from flowpath_edge.daemon.snapshot import Snapshot
 from flowpath_edge.errors import FlowPathError
+from flowpath_edge.pipeline.episodes import Open
 from flowpath_edge.whole_file import whole_file
 
 log = logging.getLogger(__name__)
@@ -37,6 +38,7 @@ class Saved(msgspec.Struct):
     topics: list[str]
     snapshots: list[Snapshot]
     undelivered: list[Outgoing]
+    episodes: dict[str, Open] = {}
 
 
 class _Envelope(msgspec.Struct):

@@ -1,11 +1,16 @@
 """The MQTT topics, and the names that can stand in them."""
 
 import re
+from itertools import zip_longest
 
 from flowpath_edge.errors import FlowPathError
 
+OURS = "flowpath/"
 READINGS = "flowpath/readings/"
+LABELS = "flowpath/labels/"
 ACTIVITY = "flowpath/activity/"
+EPISODES = "flowpath/episodes/"
+CURRENT = "flowpath/current/"
 STATUS = "flowpath/status/"
 REPORT = "flowpath/report/"
 WATCH = "flowpath/watch"
@@ -29,6 +34,21 @@ def level(name: str, kind: str) -> str:
             f"{LONGEST_NAME} characters with no /, +, # or control character."
         )
     return name
+
+
+def widest(filters: set[str]) -> set[str]:
+    """Leave out filters that another covers: a broker may deliver once for each that matches."""
+    wide = [one for one in filters if "+" in one or (one.count("/") < 3 and "#" in one)]
+    return {one for one in filters if not any(x != one and _covers(x, one) for x in wide)}
+
+
+def _covers(wide: str, narrow: str) -> bool:
+    for ours, theirs in zip_longest(wide.split("/"), narrow.split("/")):
+        if ours == "#":
+            return True
+        if ours != theirs and (ours != "+" or theirs in ("#", None)):
+            return False
+    return True
 
 
 def readings_topic(stream: str, sensor: str) -> str:

@@ -16,11 +16,12 @@ FORMAT_VERSION = 1
 Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e11)]
 
 
-class Header(msgspec.Struct):
-    """The first line. `start` is the host's UTC at arrival time 0."""
+class Header(msgspec.Struct, omit_defaults=True):
+    """The first line. `start` is the host's UTC at arrival time 0. A journal has `channels`."""
 
     flowpath_capture: int
     start: Seconds = 0.0
+    channels: tuple[str, ...] = ()
 
 
 class Entry(msgspec.Struct, omit_defaults=True, gc=False):

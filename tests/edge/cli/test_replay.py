@@ -1,13 +1,16 @@
 """`replay` of recordings, to the terminal and into a broker."""
 
+import csv
 import json
+import re
+from xml.etree import ElementTree
 
 import pytest
 
 from flowpath_edge.readings.faults import FAULTS
 from flowpath_edge.readings.files import write_recording
 from tests.broker import Client, Daemon, Mosquitto, assert_same_labels, free_port, wait_for
-from tests.support import run, wearer
+from tests.support import EPOCH, run, wearer
 
 
 @pytest.fixture(scope="module")
@@ -26,12 +29,31 @@ def replay(model_path):
     return replay
 
 
-def test_the_timeline_shows_each_activity_and_escapes_a_name(file, model_path):
+def test_the_table_has_episodes_and_time_per_activity_and_escapes_a_name(file, model_path):
     text = run("edge", "replay", file, "--model", model_path, "--stream", "a\x1b[2J").stdout
-    assert text.startswith("a\\x1b[2J, from 1767350000.2 s")
-    rows = [line.split() for line in text.splitlines()[2:]]
-    assert [row[2] for row in rows if row[0][:7] != row[1][:7]] == ["walking", "running", "still"]
-    assert rows[-1][1] == "0:00:29.6"
+    assert text.startswith("a\\x1b[2J, from 2026-01-02 10:33:20 UTC")
+    episodes, spent = ([x.split() for x in part.splitlines()] for part in text.split("\n\n"))
+    assert [row[2] for row in episodes[2:]] == ["walking", "running", "still"]
+    assert (episodes[2][0], episodes[-1][1]) == ("0:00:00.0", "0:00:29.8")
+    shares = {row[2]: int(row[1][:-1]) for row in spent[1:]}
+    assert shares == pytest.approx({"walking": 33, "running": 33, "still": 33}, abs=4)
+
+
+def test_csv_and_the_picture_hold_the_episodes_and_a_name_stays_text(file, model_path, tmp_path):
+    name, drawing = "=<b>&", tmp_path / "day.svg"
+    more = "--stream", name, "--format", "csv", "--picture", drawing
+    text = run("edge", "replay", file, "--model", model_path, *more).stdout
+    rows = list(csv.DictReader(text.splitlines()))
+    assert [row["label"] for row in rows] == ["walking", "running", "still"]
+    assert [float(row["start"]) - EPOCH for row in rows] == pytest.approx([0, 10, 20], abs=1)
+    assert [row["end"] for row in rows[:-1]] == [row["start"] for row in rows[1:]]
+    assert rows[0]["stream"] == f"'{name}"
+    svg = ElementTree.parse(drawing)
+    texts = [one.text for one in svg.iterfind(".//{*}text")]
+    assert texts[0].startswith(name) and {"walking", "running", "still", "10:33:30"} <= set(texts)
+    bars = [x.get("d") for x in svg.iterfind(".//{*}path") if x.get("fill")]
+    widths = [float(re.search(r"h([\d.]+)", bar)[1]) for bar in bars]
+    assert [x / sum(widths) for x in widths] == pytest.approx([1 / 3] * 3, abs=0.04)
 
 
 def test_no_state_passes_from_one_file_to_the_next(file, replay):
@@ -90,6 +112,7 @@ def test_files_are_published_side_by_side_and_never_ahead_of_their_time(file, tm
     [
         (["absent.csv"], "does not exist"),
         (["--speed", "2"], "Add --publish"),
+        (["--picture", "day.png"], "End its name with .svg"),
         (["--loss", "nan"], "Give a number"),
         (["--publish", "URL"], "cannot be reached: Connection refused"),
         (["--publish", "URL", "--format", "jsonl"], "only sends readings"),
