@@ -5,6 +5,7 @@ large. The trial runs in a process of its own, where no fault of a driver can en
 """
 
 import logging
+import os
 import subprocess
 import sys
 import threading
@@ -104,8 +105,16 @@ class AutoBackend:
                 self.give_up(error)
 
     def _run_trial(self) -> Timings:
-        command = [*TRIAL, str(self.model.path), self.model.digest]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        from flowpath_edge.runtime.engines import engine_folder
+
+        with subprocess.Popen(
+            [*TRIAL, str(self.model.path.absolute()), self.model.digest],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            # `python -m` imports from its working folder, which must not be just any folder.
+            cwd=Path(__file__).parents[2],
+            env=os.environ | {"FLOWPATH_ENGINES": str(engine_folder().absolute())},
+        ) as process:
             weakref.finalize(self, process.kill)
             try:
                 output, errors = process.communicate(timeout=LONGEST_TRIAL)

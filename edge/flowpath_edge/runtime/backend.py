@@ -20,6 +20,7 @@ INPUTS = ("state", "values", "observed")
 OUTPUTS = ("next_state", "logits")
 
 # Far above the rounding of float32 on any device, and far below what another model gives.
+# For a value above 1, it is a share of that value.
 TOLERANCE = 1e-3
 
 
@@ -81,7 +82,13 @@ def difference(model: Model, state: Floats, logits: Floats) -> float:
     check = model.check
     rows = np.arange(len(state)) % len(check.state)
     pairs = (state, check.state[rows]), (logits, check.logits[:, rows])
-    error = float(np.max([abs(a - b).max() if a.shape == b.shape else np.inf for a, b in pairs]))
+    errors = [
+        np.max(abs(ours - theirs) / np.maximum(abs(theirs), 1))
+        if ours.shape == theirs.shape
+        else np.inf
+        for ours, theirs in pairs
+    ]
+    error = float(np.max(errors))
     if not error <= TOLERANCE:
         raise FlowPathError(
             f"The model {model.path} fails its check: its step is off by {error:.2g} from what "

@@ -78,7 +78,11 @@ def test_a_trial_that_dies_or_hangs_leaves_the_cpu_serving(daemon, monkeypatch, 
     assert caplog.text.count("runs on the CPU") == 1
 
 
-def test_the_real_trial_on_a_hidden_gpu_says_why_the_cpu_serves(daemon, monkeypatch, caplog):
+def test_the_real_trial_on_a_hidden_gpu_says_why_the_cpu_serves(
+    daemon, monkeypatch, caplog, tmp_path
+):
+    (tmp_path / "numpy.py").write_text("raise SystemExit('a file in the working folder was run')")
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert not daemon().run(batch=60)
     assert "TensorRT needs an NVIDIA GPU" in caplog.text or "cuda-bindings" in caplog.text

@@ -50,7 +50,7 @@ def test_a_manifest_that_does_not_fit_the_step_is_refused(copied):
 
 def test_a_step_that_does_not_reproduce_the_check_never_serves(copied):
     check = load_model(copied).check
-    np.savez(copied / "check.npz", **check._replace(logits=check.logits + 0.01)._asdict())
+    np.savez(copied / "check.npz", **check._replace(logits=check.logits * 1.01)._asdict())
     with pytest.raises(FlowPathError, match="fails its check"):
         Labeller(copied)
 
