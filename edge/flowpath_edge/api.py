@@ -40,19 +40,28 @@ class Labeller:
         columns (lists or arrays), or the payload's bytes. `arrival` is in seconds on any steady
         clock, and is now by default. Readings that cannot be used raise `BadMessage`.
         """
+        return self.poll(self._add(sensor, readings, stream, arrival))
+
+    def add(
+        self, sensor: str, readings: Any, *, stream: str = "wearer", arrival: float | None = None
+    ) -> None:
+        """Take readings as `feed` does, and leave their labels to `poll`, which batches streams."""
+        self._add(sensor, readings, stream, arrival)
+
+    def _add(self, sensor: str, readings: Any, stream: str, arrival: float | None) -> float:
         if arrival is None:
             arrival = time.monotonic()
             self._pipeline.host = time.time() - arrival
         body = parse(readings) if isinstance(readings, bytes) else readings
         self._pipeline.feed(stream, sensor, body, arrival)
-        labels = self._pipeline.advance(arrival)
+        return arrival
+
+    def poll(self, now: float | None = None) -> list[Label]:
+        """Return the labels that are due, and "offline" for each stream that has fallen silent."""
+        labels = self._pipeline.advance(time.monotonic() if now is None else now)
         while self._pipeline.busy:
             labels += self._pipeline.advance()
         return labels
-
-    def poll(self, now: float | None = None) -> list[Label]:
-        """Return the last labels, and "offline", of each stream that has fallen silent."""
-        return self._pipeline.advance(time.monotonic() if now is None else now)
 
     def flush(self) -> list[Label]:
         """Wait no longer for slow sensors, and return the labels up to the last readings."""

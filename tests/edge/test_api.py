@@ -19,6 +19,16 @@ def test_feeding_readings_gives_the_labels_of_the_file(model_path, tmp_path, for
     assert_same(labels + labeller.flush(), list(labeller.label_file(tmp_path / "ana.csv")))
 
 
+def test_adding_and_polling_gives_each_stream_the_labels_of_feeding(model_path):
+    fed, batched, labels, expected = Labeller(model_path), Labeller(model_path), [], []
+    for count, message in enumerate(messages(wearer(4))):
+        expected += fed.feed(message.sensor, message.body, stream="ana", arrival=0.0)
+        for stream in "ana", "ben":
+            batched.add(message.sensor, message.body, stream=stream, arrival=0.0)
+        labels += batched.poll(0.0) if count % 8 == 7 else []
+    assert_same([label for label in labels if label.stream == "ana"], expected)
+
+
 def test_polling_reports_a_stream_that_has_fallen_silent(model_path):
     labeller = Labeller(model_path)
     for message in messages(wearer(2)):

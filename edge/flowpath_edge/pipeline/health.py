@@ -11,10 +11,8 @@ from numpy.typing import NDArray
 
 from flowpath_edge.pipeline.layout import Layout
 from flowpath_edge.readings.recording import SECOND
+from flowpath_edge.readings.units import DEGREE, FASTEST_TURN, GRAVITY
 from flowpath_edge.runtime.manifest import Sensor
-
-GRAVITY = 9.80665
-DEGREE = math.pi / 180
 
 # Seconds with no reading after which a sensor is missing, unless it is slow by nature.
 MISSING_AFTER = 1.0
@@ -29,8 +27,6 @@ JOLT, TILT = 0.015, 0.005
 DRIFT = 0.002
 # The share of their weight that earlier steps keep in a sensor's means, and the steps needed.
 MEMORY, EVIDENCE = 0.85, 4
-# In rad/s, this is past the widest range of a gyroscope, 2000 °/s.
-FASTEST_TURN = 36.0
 # A sensor must send an eighth of its rate in training, or this many readings a second.
 ENOUGH_RATE = 2.5
 # It is too slow after so many slow gaps in a row, or if its very first gap is so many seconds.
@@ -163,6 +159,8 @@ class Health(msgspec.Struct, gc=False):
     rest: tuple[float, float, float] = (0.0, 0.0, 0.0)
     rested: int = 0
     unworn: bool = False
+    # At its last readings, there was nothing to mend or to say.
+    is_plain: bool = False
 
     def update(self, step: int, figures: list[float], limits: Limits) -> None:
         ticks, fingerprint, whole, x, y, z, size, turn, peak = figures
@@ -181,12 +179,15 @@ class Health(msgspec.Struct, gc=False):
         if fingerprint != self.fingerprint:
             self.fingerprint, self.flat_since = fingerprint, step
         self.stuck = step - self.flat_since + 1 >= limits.stuck_after
+        units = self.units
         if whole and limits.gravity and not self.stuck:
-            self.units.update(x, y, z, size, turn, peak)
+            units.update(x, y, z, size, turn, peak)
             if math.dist((x, y, z), self.rest) > JOLT * size:
                 self.rest, self.rested, self.unworn = (x, y, z), 0, False
-            elif self.units.steps >= EVIDENCE:
+            elif units.steps >= EVIDENCE:
                 self._watch_rest(limits)
+        is_odd = self.stuck or self.unworn or self.slow_gaps or units.problem
+        self.is_plain = not is_odd and units.acc_scale == 1.0 == units.gyro_scale
 
     def _watch_rest(self, limits: Limits) -> None:
         units, (x, y, z) = self.units, self.rest

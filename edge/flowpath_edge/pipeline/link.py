@@ -131,7 +131,11 @@ def stamped(message: Message, now: float, silence: float, rate: float) -> Messag
 
 def runs(message: Message, gap: int) -> list[Message]:
     """Return the message's readings in order, cut wherever they are more than `gap` apart."""
-    block = np.vstack([message.times(), message.block[1:]])
+    times = message.times()
+    gaps = np.diff(times)
+    if gaps.min() >= 0 and gaps.max() <= gap:
+        return [message]
+    block = np.vstack([times, message.block[1:]])
     block = block[:, block[0].argsort(kind="stable")]
     cuts = np.flatnonzero(np.diff(block[0]) > gap) + 1
     return [Message.of_block(part) for part in np.split(block, cuts, 1)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 
 from flowpath_edge.errors import FlowPathError
 from flowpath_edge.pipeline.labels import Label
@@ -62,17 +62,20 @@ def pieces(recording: Recording, length: int) -> Iterator[dict[str, Readings]]:
         left = {name: left[name][cut:] for name, cut in cuts.items() if cut < len(left[name])}
 
 
+def _windows(parts: Iterable[Recording]) -> Iterator[list[dict[str, Readings]]]:
+    """Yield the pieces of each window together, since a part may end anywhere in it."""
+    every = (piece for part in parts for piece in pieces(part, PIECE))
+    for _, window in groupby(every, lambda piece: next(iter(piece.values())).time[0] // PIECE):
+        yield list(window)
+
+
 def label_recordings(
     pipeline: Pipeline, streams: Mapping[str, Iterable[Recording]]
 ) -> Iterator[Label]:
     """Label streams side by side. Each is a recording's consecutive parts, from `for_model`."""
-    parts = [
-        (piece for part in recording for piece in pieces(part, PIECE))
-        for recording in streams.values()
-    ]
-    for turn in zip_longest(*parts):
-        for stream, piece in zip(streams, turn, strict=True):
-            for sensor, readings in (piece or {}).items():
+    for turn in zip_longest(*map(_windows, streams.values()), fillvalue=()):
+        for stream, window in zip(streams, turn, strict=True):
+            for sensor, readings in (one for piece in window for one in piece.items()):
                 message = Message.of_readings(readings.arranged(pipeline.layout.names))
                 pipeline.feed(stream, sensor, message, 0.0)
             if pipeline.pending.size > pipeline.most_pending // 4:

@@ -52,7 +52,9 @@ class Message(msgspec.Struct, gc=False):
 
     @classmethod
     def of_readings(cls, readings: Readings) -> "Message":
-        return cls.of_block(np.vstack([readings.time, readings.values.T], dtype=np.float64))
+        block = np.empty((1 + len(readings.channels), len(readings)))
+        block[0], block[1:] = readings.time, readings.values.T
+        return cls.of_block(block)
 
     def __len__(self) -> int:
         return self.block.shape[1]
@@ -148,7 +150,9 @@ def _packer(count: int) -> Callable[..., bytes]:
 def _plain(columns: list[Any], unit: float | None) -> Message:
     """Read what nearly every message is: plain numbers, close in time. Raise for anything else."""
     times = columns[0]
-    if (kind := type(times)) is list or kind is tuple:
+    if (kind := type(times)) is np.ndarray:
+        return _plain([None if x is None else np.asarray(x).tolist() for x in columns], unit)
+    if kind is list or kind is tuple:
         flat, count = [], len(times)
         for column in columns:
             if column is None:

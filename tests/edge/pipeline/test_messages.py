@@ -37,6 +37,19 @@ def test_every_form_of_payload_gives_the_same_labels(driver, size, encode):
     assert_same(driver.play(encoded(messages(wearer(5), size), encode)), driver.replay(wearer(5)))
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_readings_of_a_list_may_differ_in_their_keys_and_in_their_order(driver, seed):
+    recording, rng = wearer(3), np.random.default_rng(seed)
+    for readings in recording.sensors.values():
+        readings.values[np.arange(len(readings)), rng.integers(2 * seed + 1, size=150)] = np.nan
+
+    def encode(body):
+        rows = ([x for x in one.items() if x[1] is not None] for one in as_list(body))
+        return json.dumps([dict(row[:: rng.choice([1, -1])]) for row in rows]).encode()
+
+    assert_same(driver.play(encoded(messages(recording), encode)), driver.replay(recording))
+
+
 @pytest.mark.parametrize(
     ("payload", "cause"),
     [
