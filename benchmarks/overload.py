@@ -73,7 +73,7 @@ def run(broker, model, streams, *, share, seconds, qos, speed=1.0, batch=0.2):
                 crowd.sent / len(crowd.messages(0)) * streams * crowd.batch / (ended - began)
             ),
             "share_of_a_core": round(cpu_share, 3),
-            "peak_megabytes": round(megabytes(daemon, "VmHWM")),
+            "peak_megabytes": round(megabytes(daemon.process.pid, "VmHWM")),
             "seconds_until_a_live_stream_is_current": round(current - ended, 1),
             "messages_waiting_then": int(waiting),
             "dropped": dropped(after),

@@ -120,10 +120,10 @@ def throttled(daemon, share):
     return beside(throttle, done)
 
 
-def megabytes(daemon, field="VmRSS"):
-    """Return the daemon's resident memory, or with "VmHWM" the most that it has had."""
-    lines = Path(f"/proc/{daemon.process.pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
+def megabytes(pid, field="VmRSS"):
+    """Return a process's resident memory, or with "VmHWM" the most that it has had."""
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next((int(line.split()[1]) for line in lines if line.startswith(field)), 0) * 1024 / 1e6
 
 
 def dropped(metrics):

@@ -41,7 +41,7 @@ def main(model, streams, days):
             play(((0.0, message) for batch in batches for message in batch), broker.url)
             wait_for(is_done, "the daemon", 600)
             if (first + AT_ONCE) % each_day == 0:
-                memory.append(round(megabytes(daemon), 1))
+                memory.append(round(megabytes(daemon.process.pid), 1))
         metrics = daemon.metrics()
     results = {
         "megabytes_after_each_day": memory,

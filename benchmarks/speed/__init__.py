@@ -1,0 +1,1 @@
+"""Every interface's speed, beside the baselines. docs/speed.md has the method and the figures."""
