@@ -155,7 +155,7 @@ def _remarks(
     readings: Readings, units: Shown, sensor: Sensor, manifest: Manifest, recording: Recording
 ) -> Iterator[tuple[bool, str]]:
     """Yield what stands between a sensor and the model's, and whether it spoils labels."""
-    seen = ~np.isnan(readings.values).all(0)
+    seen = np.isfinite(readings.values).sum(0)
     if lacking := [
         name for name, is_seen in zip(readings.channels, seen, strict=True) if not is_seen
     ]:

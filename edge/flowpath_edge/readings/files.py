@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -50,7 +50,7 @@ OTHER_FORMATS = {
 # Folders within one person's folder, or within a zip.
 DEEPEST = 4
 
-AnyFile = TypeVar("AnyFile", Path, zipfile.Path)
+AnyFile = TypeVar("AnyFile", bound=File)
 
 
 def read_recording(path: Path | str) -> Recording:
@@ -124,7 +124,7 @@ def is_readable(path: File) -> bool:
 
 def entries(folder: AnyFile) -> list[AnyFile]:
     """Return what is in a folder, less hidden files and what spreadsheets and macOS leave."""
-    found = {one.name: one for one in folder.iterdir()}
+    found = {one.name: cast(AnyFile, one) for one in folder.iterdir()}
     return [found[n] for n in natural_order(found) if not n.startswith((".", "~$", "__MACOSX"))]
 
 

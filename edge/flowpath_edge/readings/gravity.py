@@ -34,15 +34,15 @@ def _whole(readings: Readings) -> Readings:
         gravity = _at_every_reading(readings.time, vectors["gravity"])
         # To Sensor Logger and Apple, plain "acceleration" is without gravity. The data tell.
         if np.nansum(acc * gravity) < 0.5 * np.nansum(gravity**2 + 0 * acc):
-            acc = acc + gravity
+            acc = (acc + gravity).astype(np.float32)
     others = [at for at, name in enumerate(readings.channels) if name not in PARTS]
     channels = (*(f"acc_{axis}" for axis in AXES), *(readings.channels[at] for at in others))
     values = np.hstack([acc, readings.values[:, others]], dtype=np.float32)
-    return Readings(channels, readings.time, values)[~np.isnan(values).all(1)]
+    return Readings(channels, readings.time, values)[np.flatnonzero(~np.isnan(values).all(1))]
 
 
 def _at_every_reading(time: NDArray[np.int64], gravity: NDArray[np.float32]) -> NDArray[np.float64]:
-    seen = ~np.isnan(gravity).any(1)
+    seen = np.isfinite(gravity.sum(1))
     if not seen.any():
         return np.zeros(gravity.shape)
     between = np.column_stack([np.interp(time, time[seen], axis) for axis in gravity[seen].T])

@@ -123,8 +123,8 @@ def as_label_table(columns: list[Column]) -> LabelTable | None:
         row,
         times,
         [classes[code] if code >= 0 else "" for code in codes[row]],
-        file and _texts(file, row),
-        person and _texts(person, row),
+        _texts(file, row) if file else None,
+        _texts(person, row) if person else None,
         any(is_clock(edges[key]) for key in ("start", "end") if key in edges),
     )
 
@@ -199,8 +199,8 @@ def _placed(parts: list[Part], table: LabelTable) -> list[Part]:
     if table.times[1, 0] == NO_END:
         end = np.r_[start[1:], NO_END]
     spans = [
-        Span(*ends, table.label[at])
-        for *ends, at in zip(start.tolist(), end.tolist(), order, strict=True)
+        Span(begins, ends, table.label[at])
+        for begins, ends, at in zip(start.tolist(), end.tolist(), order, strict=True)
     ]
     reach = 0
     for at, span in enumerate(spans):

@@ -60,10 +60,11 @@ def to_recording(name: str, rows: Rows) -> Recording:
     sensors = {}
     for sensor in dict.fromkeys(sensor for sensor, _ in rows.columns):
         channels = tuple(channel for owner, channel in rows.columns if owner == sensor)
-        values = np.stack([rows.columns[sensor, one] for one in channels], axis=1, dtype=np.float32)
+        values = np.array([rows.columns[sensor, one] for one in channels], np.float32)
         observed = np.abs(values) <= LARGEST_VALUE
         values[~observed] = np.nan
-        readings = Readings(channels, rows.time, values)[np.flatnonzero(observed.any(axis=1))]
+        kept = np.flatnonzero(observed.any(axis=0))
+        readings = Readings(channels, rows.time[kept], values.take(kept, axis=1).T.copy())
         if len(readings):
             sensors[sensor] = _without_repeats(readings)
     spans = () if rows.label is None else label_spans(rows.time, rows.label, rows.classes)

@@ -26,7 +26,7 @@ class Source(NamedTuple):
     """One sensor of one recording."""
 
     person: str
-    index: int
+    number: int
     sensor: str
 
 
@@ -48,9 +48,9 @@ def in_units_of(manifest: Manifest, people: People) -> People:
 def _in_one_unit(people: People, in_si: Collection[str]) -> People:
     people = {person: list(recordings) for person, recordings in people.items()}
     shown = {
-        Source(person, index, sensor): shown_units(readings)
+        Source(person, number, sensor): shown_units(readings)
         for person, recordings in people.items()
-        for index, recording in enumerate(recordings)
+        for number, recording in enumerate(recordings)
         if recording.spans
         for sensor, readings in recording.sensors.items()
     }
@@ -71,7 +71,7 @@ def _in_one_unit(people: People, in_si: Collection[str]) -> People:
 
 
 def _files(people: People, sources: list[Source]) -> str:
-    return named([f"{one.person}/{people[one.person][one.index].name}" for one in sources])
+    return named([f"{one.person}/{people[one.person][one.number].name}" for one in sources])
 
 
 def _channels(source: Source, kind: str) -> str:
@@ -108,15 +108,15 @@ def _align(people: People, kind: str, units: dict[Source, str | None]) -> None:
 
 
 def _readings(people: People, source: Source) -> Readings:
-    return people[source.person][source.index].sensors[source.sensor]
+    return people[source.person][source.number].sensors[source.sensor]
 
 
 def _convert(people: People, source: Source, kind: str, factor: float) -> None:
-    recording, readings = people[source.person][source.index], _readings(people, source)
+    recording, readings = people[source.person][source.number], _readings(people, source)
     values = readings.values.copy()
     values[:, vector_columns(readings.channels, kind)] *= factor
     sensors = recording.sensors | {source.sensor: replace(readings, values=values)}
-    people[source.person][source.index] = replace(recording, sensors=sensors)
+    people[source.person][source.number] = replace(recording, sensors=sensors)
 
 
 def _compare_magnetic_fields(people: People, sources: list[Source]) -> None:
@@ -136,7 +136,7 @@ def _compare_magnetic_fields(people: People, sources: list[Source]) -> None:
 
 
 def _check_together(sources: list[Source]) -> None:
-    if len({(one.person, one.index) for one in sources}) == len(sources):
+    if len({(one.person, one.number) for one in sources}) == len(sources):
         log.warning(
             "The sensors %s are never in the same recording, so each is learned from its own files "
             "alone. If they are one sensor, give them one name.",

@@ -67,6 +67,8 @@ class Column:
 
     def try_cast(self, kind: pa.DataType) -> pa.Array | None:
         try:
+            # A cast goes on to the end after it has failed, at a high cost for each bad cell.
+            self.cells[:100].cast(kind, safe=False)
             return self.cells.cast(kind, safe=False)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             return None

@@ -28,17 +28,20 @@ def from_columns(columns: list[Column], labelled: bool) -> Rows:
     commas = any(map(has_decimal_commas, [stamps, *channels.values()]))
     time = read_times(stamps, commas)
     untimed = time == NO_TIME
-    values = {}
+    any_untimed, values = untimed.any(), {}
     for name, column in channels.items():
         numbers = read_numbers(column, commas)
         observed = np.abs(numbers) <= LARGEST_VALUE
-        if (stray := observed & untimed).any():
+        if any_untimed and (stray := observed & untimed).any():
             column.refuse(int(stray.argmax()), "has no time. Give its row one, or remove the row.")
-        numbers = np.where(observed, numbers, np.nan)
-        values[name] = (numbers * _to_si(name[1], column)).astype(np.float32)
+        if not observed.all():
+            numbers = np.where(observed, numbers, np.nan)
+        if (factor := _to_si(name[1], column)) != 1:
+            numbers = numbers * factor
+        values[name] = numbers.astype(np.float32, copy=False)
     labels = find_labels(named) if labelled else None
     rows = Rows(time, values, *((None, ()) if labels is None else read_labels(labels)))
-    return rows[np.flatnonzero(~untimed)] if untimed.any() else rows
+    return rows[np.flatnonzero(~untimed)] if any_untimed else rows
 
 
 def time_column(named: dict[str, Column], columns: list[Column]) -> Column:
