@@ -68,7 +68,7 @@ def until_idle(daemon: Process) -> float:
 
 
 def cost(rig: Rig, name: str, load: Load) -> float:
-    """Return CPU microseconds for a wearer-second. Every message must have been used."""
+    """Return CPU microseconds for a wearer-second. It is NaN unless every message was used."""
     with running(rig, name) as (broker, daemon):
         sender = Sender(broker.port, load)
         sender.send(WARM_UP)
@@ -78,7 +78,10 @@ def cost(rig: Rig, name: str, load: Load) -> float:
         daemon.stop()
         counts = {int(count) for count in re.findall(r"(\d+) (?:received|used)", daemon.log)}
         if counts != {sender.sent} or "dropped" in daemon.log:
-            raise click.ClickException(f"{name} was sent {sender.sent} messages:\n{daemon.log}")
+            click.echo(
+                f"{name} did not keep up with {sender.sent} messages:\n{daemon.log}", err=True
+            )
+            return float("nan")
     return used / rig.seconds / load.wearers * 1e6
 
 

@@ -56,7 +56,7 @@ def measure(layout: Layout, values: NDArray[np.float32], observed: NDArray[np.bo
         np.copyto(figures[1], np.where(seen, top, 0).sum(0), where=seen.any(0) & ~moves)
     if layout.acc:
         # Acceleration, and then any gyro, as (vectors, axes, ticks, parts).
-        whole = observed.take(layout.vectors, 0).all(1)
+        whole = np.logical_and.reduce(observed.take(layout.vectors, 0), 1)
         vectors = np.minimum(np.maximum(values.take(layout.vectors, 0), -100), 100) * whole[:, None]
         counts = whole.sum(1)
         share = 1 / np.maximum(counts, 1)

@@ -102,10 +102,7 @@ class Pending:
         """Move the rows that are not gone into arrays with room for these to come, and more."""
         kept = (self._rows.time[: self._used] != GONE).nonzero()[0]
         room, old = 2 * (len(kept) + coming) + 2 * SLACK, self._rows
-        self._rows = Table._make(np.empty((room, *x.shape[1:]), x.dtype) for x in old)
-        for column, new in zip(old, self._rows, strict=True):
-            column.take(kept, 0, new[: len(kept)], "clip")
-        self._used = len(kept)
+        self._rows, self._used = Table._make(_with_room(x, kept, room) for x in old), len(kept)
 
     def earliest(self, slot: int, otherwise: int) -> int:
         table = self.table
@@ -125,6 +122,13 @@ class Pending:
 
     def clear(self, slots: list[int]) -> None:
         self.table = self.table.where(~np.isin(self.table.slot, slots))
+
+
+def _with_room(column: NDArray, rows: NDArray[np.intp], room: int) -> NDArray:
+    larger = np.empty((room, *column.shape[1:]), column.dtype)
+    # In its default mode, `take` would go through a buffer.
+    column.take(rows, 0, larger[: len(rows)], "clip")
+    return larger
 
 
 def _without_repeats(table: Table) -> Table:

@@ -1,4 +1,4 @@
-"""Damaged payloads for the pipeline. A long run: python -m tests.edge.pipeline.fuzz 1000000"""
+"""Damaged payloads for the pipeline. A long run: python -m tests.edge.pipeline.fuzz 100000"""
 
 import json
 import logging
@@ -55,6 +55,8 @@ def fuzz(labeller, inputs, seed):
     rng, pipeline = random.Random(seed), Pipeline(labeller.model.manifest, labeller.backend)
     pipeline.host, labels = EPOCH, 0
     sensors = [sensor.name for sensor in labeller.model.manifest.sensors]
+    if pipeline.layout.any_name:
+        sensors = ["", " A", *"abcdefg"]
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         for count in range(inputs):
