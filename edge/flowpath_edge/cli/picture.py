@@ -25,7 +25,7 @@ def picture(streams: list[list[Episode]]) -> str:
     labels = dict.fromkeys(label for one in streams for label, _ in time_spent(one))
     colours = dict(zip((x for x in labels if x not in GREYS), cycle(COLOURS))) | GREYS
     left = MARGIN + 10 + LETTER * max((len(_name(label)) for label in labels), default=0)
-    parts, top = [], MARGIN
+    parts, top = list[str](), MARGIN
     for episodes in streams:
         parts += f'<g transform="translate(0 {top})">', *_panel(episodes, colours, left), "</g>"
         top += LANE * len(time_spent(episodes)) + 70

@@ -6,10 +6,9 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta, timezone
 from typing import TextIO
 
-from flowpath_edge.pipeline.clock import DATES_FROM
 from flowpath_edge.pipeline.episodes import Episode
 from flowpath_edge.pipeline.labels import UNWORN, Label
-from flowpath_edge.readings.recording import SECOND
+from flowpath_edge.readings.recording import DATES_FROM, SECOND
 
 NO_DATA = "no data"
 

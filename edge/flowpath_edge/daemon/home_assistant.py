@@ -65,9 +65,9 @@ class HomeAssistant:
             self.start_anew(deque())
 
     def start_anew(self, outbox: deque[Outgoing]) -> None:
-        """Announce everyone again, and take states that were not sent out of the outbox."""
+        """Announce everyone again, judge their labels anew, and drop states that were not sent."""
         for wearer in self._wearers.values():
-            wearer.announced, wearer.sent = False, None
+            wearer.announced, wearer.sent, wearer.label = False, None, None
         if self._wearers:
             kept = [one for one in outbox if not one.topic.startswith(CURRENT)]
             outbox.clear()

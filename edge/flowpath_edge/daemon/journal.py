@@ -118,7 +118,7 @@ def read_journal(path: Path) -> Recording:
             ) from error
     table = aligner.finish()
     table = table.rows(table.time.argsort(kind="stable"))
-    found = {}
+    found: dict[str, Readings] = {}
     for index, name in enumerate(sensors):
         found |= _readings(name, channels, table.where(table.sensor == index))
     if not found:

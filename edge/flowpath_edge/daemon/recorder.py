@@ -5,12 +5,11 @@ import time
 from pathlib import Path
 from typing import Any, Protocol
 
-from paho.mqtt.client import MQTTMessage
-
 from flowpath_edge.daemon.broker import Broker
 from flowpath_edge.daemon.connection import Connection
 from flowpath_edge.daemon.keys import Keys, keyboard
 from flowpath_edge.daemon.signals import Signals
+from flowpath_edge.daemon.wire import Incoming
 from flowpath_edge.errors import FlowPathError
 from flowpath_edge.readings.captures import FORMAT_VERSION, Entry, Header, line
 
@@ -59,9 +58,9 @@ class Capture:
 
 def record(broker: Broker, sink: Sink, seconds: float) -> None:
     """Record for so long, or until a signal."""
-    signals, heard = Signals(), list[MQTTMessage]()
+    signals, heard = Signals(), list[Incoming]()
 
-    def take(client: Any, _: Any, message: MQTTMessage) -> None:
+    def take(client: Any, _: Any, message: Incoming) -> None:
         heard.append(message)
 
     connection = Connection(broker, sink.topics, take)
@@ -85,7 +84,7 @@ def record(broker: Broker, sink: Sink, seconds: float) -> None:
 
 def _listen(
     connection: Connection,
-    heard: list[MQTTMessage],
+    heard: list[Incoming],
     sink: Sink,
     signals: Signals,
     keys: Keys,

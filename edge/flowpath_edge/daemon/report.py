@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 
 from flowpath_edge.daemon.router import Router
 from flowpath_edge.errors import BadMessage
-from flowpath_edge.pipeline.clock import DATES_FROM
 from flowpath_edge.pipeline.labels import Label
 from flowpath_edge.pipeline.pipeline import Stream
 from flowpath_edge.pipeline.tally import Tally
 from flowpath_edge.readings.payloads import Decoder, parse
-from flowpath_edge.readings.recording import SECOND
+from flowpath_edge.readings.recording import DATES_FROM, SECOND
 
 MOST_STREAMS, MOST_SENSORS, MOST_TROUBLES = 100, 16, 1000
 # Messages of a sensor that are measured, and the latest readings of each.

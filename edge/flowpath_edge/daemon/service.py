@@ -3,6 +3,7 @@
 Arrival time is the monotonic clock, shifted so that it goes on from the last run's.
 """
 
+import gc
 import logging
 import math
 import time
@@ -10,7 +11,6 @@ from collections.abc import Callable
 from typing import Any
 
 import msgspec
-from paho.mqtt.client import MQTTMessage
 
 from flowpath_edge.daemon.changes import Changes
 from flowpath_edge.daemon.connection import Connection, Outgoing, new_client_id
@@ -25,6 +25,7 @@ from flowpath_edge.daemon.snapshot import home, restore, snapshots
 from flowpath_edge.daemon.state import Saved, StateFolder
 from flowpath_edge.daemon.systemd import Supervisor
 from flowpath_edge.daemon.topics import ACTIVITY, EPISODES, REPORT, STATUS, WATCH
+from flowpath_edge.daemon.wire import Incoming
 from flowpath_edge.errors import FlowPathError
 from flowpath_edge.pipeline.episodes import Episode, Episodes
 from flowpath_edge.pipeline.labels import Label
@@ -114,6 +115,7 @@ class Daemon:
 
             serve_metrics(self, self.settings.metrics)
         self._supervisor.tell(f"READY=1\nSTATUS=Connecting to {self.connection.address}")
+        gc.freeze()  # A full collection would walk every module's objects, and hold labels up.
         while not self._signals.stop:
             if self._signals.take_reload():
                 self._reload()
@@ -174,9 +176,9 @@ class Daemon:
         )
         self._began, self._rated = now, self.counts.received
 
-    def _take(self, client: Any, _: Any, message: MQTTMessage) -> None:
+    def _take(self, client: Any, _: Any, message: Incoming) -> None:
         topic, payload = message.topic, bytes(message.payload)
-        intake, tally = self.router.intake, self.tally
+        intake = self.router.intake
         if (route := intake.routes.get(topic)) and not message.retain:
             self.counts.received += 1
             self.inbox.add(*route, payload)
@@ -185,9 +187,9 @@ class Daemon:
         elif topic in self._home.topics(self.settings):
             self._home.hear(payload)
         else:
-            before = tally.received
+            before = self.tally.received
             found = intake.take(topic, payload, message.retain)
-            self.counts.received += len(found) + tally.received - before
+            self.counts.received += len(found) + self.tally.received - before
             for one in found:
                 self.inbox.add(*one)
 

@@ -106,7 +106,7 @@ def _read(config: Path) -> Settings:
 
 
 def _check_names(settings: Settings) -> None:
-    placed = *settings.devices.values(), *settings.sources
+    placed: list[Device | Source] = [*settings.devices.values(), *settings.sources]
     names = {
         "stream": [*(settings.streams or ()), *settings.models, *(x.stream for x in placed)],
         "sensor": [*(x.sensor or None for x in placed), *(x.watch for x in settings.sources)],

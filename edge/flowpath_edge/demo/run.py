@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from paho.mqtt.client import MQTTMessage
 from rich.console import Console
 from rich.live import Live
 
@@ -20,6 +19,7 @@ from flowpath_edge.daemon.broker import Broker
 from flowpath_edge.daemon.connection import Connection
 from flowpath_edge.daemon.publisher import messages
 from flowpath_edge.daemon.topics import ACTIVITY, STATUS
+from flowpath_edge.daemon.wire import Incoming
 from flowpath_edge.demo.broker import embedded_broker
 from flowpath_edge.demo.show import Show
 from flowpath_edge.errors import FlowPathError
@@ -34,9 +34,9 @@ PATIENCE = 60.0
 
 def run_demo(seconds: float) -> None:
     console = Console(highlight=False)
-    heard: deque[MQTTMessage] = deque()
+    heard: deque[Incoming] = deque()
 
-    def on_message(_: Any, __: Any, message: MQTTMessage) -> None:
+    def on_message(_: Any, __: Any, message: Incoming) -> None:
         heard.append(message)
 
     with ExitStack() as stack:
@@ -67,7 +67,7 @@ def run_demo(seconds: float) -> None:
         console.print(show.summary(), soft_wrap=True)
 
 
-def _take(heard: deque[MQTTMessage], show: Show, live: Live) -> None:
+def _take(heard: deque[Incoming], show: Show, live: Live) -> None:
     """Draw new labels, or print a line a second where there is no terminal to draw on."""
     while heard:
         message = heard.popleft()

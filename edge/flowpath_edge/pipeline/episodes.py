@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from flowpath_edge.pipeline.clock import DATES_FROM
 from flowpath_edge.pipeline.labels import UNWORN, Label
-from flowpath_edge.readings.recording import SECOND
+from flowpath_edge.readings.recording import DATES_FROM, SECOND
 
 UNSURE, OFFLINE = "unsure", "offline"
 # Seconds. Less than this is more often the model changing its mind than the wearer.

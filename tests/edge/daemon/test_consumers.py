@@ -127,6 +127,16 @@ def test_unsure_and_unworn_are_states_that_the_announcement_allows(model_path):
     assert list(outbox) == [announcement]
 
 
+def test_a_label_from_before_the_broker_was_lost_is_not_sent_after_it(model_path):
+    home = Home(model_path)
+    home.latest = {"ana": Label("ana", home.now, "walking", 0.9, 0, "ok", ())}
+    home.wait(2)
+    home.now += 10
+    home.home.start_anew(deque())
+    home.wait(2)
+    assert [name for _, name in home.states()] == ["walking", None]
+
+
 def test_a_wearer_is_announced_again_when_home_assistant_starts(broker, model_path):
     with (
         Client(broker, "homeassistant/device/#", "flowpath/current/#") as client,
