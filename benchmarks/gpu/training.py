@@ -14,9 +14,10 @@ from torch.nn import functional
 from flowpath_edge.errors import FlowPathError
 from flowpath_edge.pipeline.recordings import for_model
 from flowpath_edge.readings.simulated import GAITS, simulate
-from flowpath_train.data.batches import Augmentation, Batches
+from flowpath_train.data.batches import Batches
 from flowpath_train.data.corpus import Corpus
 from flowpath_train.data.survey import survey, usual_values
+from flowpath_train.data.wearing import Augmentation
 from flowpath_train.export.folder import build_network
 from flowpath_train.fitting import captured, loader
 from flowpath_train.fitting.optimiser import Optimiser, choose_device

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowpath_edge.pipeline.health import UNWORN_AFTER, Health, Limits, Units, blank_zeros, measure
-from flowpath_edge.pipeline.labels import UNWORN, Condition, Decision, Label, combine, probabilities
+from flowpath_edge.pipeline.labels import UNWORN, Condition, Decision, Judge, Label, combine
 from flowpath_edge.pipeline.layout import MOST_SENSORS, Layout
 from flowpath_edge.pipeline.pending import Table
 from flowpath_edge.pipeline.runner import Runner
@@ -78,7 +78,7 @@ class Stepper:
     """`runners` has one for a model of named sensors, or else one for each index of a sensor."""
 
     def __init__(self, manifest: Manifest, backend: Backend) -> None:
-        self.layout, self.classes = Layout(manifest), manifest.classes
+        self.layout, self.judge = Layout(manifest), Judge(manifest)
         copies = MOST_SENSORS if self.layout.any_name else 1
         self.limits = [Limits.of(sensor, manifest.step_us) for sensor in manifest.sensors] * copies
         self.gap_steps = max(
@@ -123,15 +123,15 @@ class Stepper:
         part = np.array([firsts[run] for run in runs], np.int64).repeat(bounds[1:] - bounds[:-1])
         cell = (tick - step * layout.ticks) * parts + part + table.sensor
         blank_zeros(layout, table.values)
-        means = tick_means(cell, table.values, layout.ticks * parts)
-        values, observed = (x.T.reshape(-1, layout.ticks, parts) for x in means)
+        values, observed = tick_means(cell, table.values, layout.ticks * parts)
+        shape = len(layout.names), layout.ticks, parts
+        values, observed = values.T.reshape(shape), observed.T.reshape(shape)
         verdicts = self._check(rows, values, observed)
-        odds = probabilities(self._run_model(rows, verdicts, values, observed))
+        outputs = self.judge.weigh(self._run_model(rows, verdicts, values, observed))
+        decide, step_us = self.judge.decide, layout.step_us
         return [
-            row.track.decision.decide(
-                row.track.stream, (row.step + 1) * layout.step_us, row_odds, self.classes, condition
-            )
-            for row, row_odds, condition in zip(rows, odds, verdicts.conditions, strict=True)
+            decide(row.track.decision, row.track.stream, (row.step + 1) * step_us, odds, new, state)
+            for row, odds, new, state in zip(rows, *outputs, verdicts.conditions, strict=True)
         ]
 
     def _plan(
@@ -178,6 +178,9 @@ class Stepper:
                 before, some = health.seen, figures[part]
                 health.update(step, some, limits)
                 track.ticks += some[0]
+                if before == step - 1 and some[0] and health.is_plain:
+                    offline = False
+                    continue
                 silence = inf if health.seen is None else step - health.seen
                 if silence > gap_steps:
                     verdicts.idle.append(part)
@@ -238,7 +241,7 @@ class Stepper:
             for index, runner in enumerate(self.runners)
             if len(parts := np.flatnonzero(sensor == index))
         ]
-        width = outputs[0][1].shape[1] if outputs else len(self.classes) + 1
+        width = outputs[0][1].shape[1] if outputs else len(self.judge.classes) + 1
         each, logits = np.zeros((runs, width), np.float32), np.zeros((len(rows), width), np.float32)
         for parts, some in outputs:
             each[parts] = some

@@ -34,6 +34,18 @@ class Sensor(msgspec.Struct, frozen=True):
     gravity: bool
 
 
+class Doubt(msgspec.Struct, frozen=True):
+    """What validation showed of a model's outputs.
+
+    Confidence, in log odds, is `slope` times the label's plus `shift`. A label is unsure while the
+    running mean of the step's novelty is above `novelty_limit`.
+    """
+
+    slope: Annotated[float, msgspec.Meta(gt=0, le=10)] = 1.0
+    shift: Annotated[float, msgspec.Meta(ge=-10, le=10)] = 0.0
+    novelty_limit: float = 1.0
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """The step's inputs are the sensors' channels, side by side in this order."""
 
@@ -45,6 +57,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     state_size: Count
     # How many logits follow those of the classes.
     extra_logits: int = 0
+    doubt: Doubt = Doubt()
     training: dict[str, Any] = {}
     scores: dict[str, Any] = {}
 

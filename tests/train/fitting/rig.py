@@ -4,9 +4,10 @@ import torch
 
 from flowpath_edge.pipeline.recordings import for_model
 from flowpath_edge.readings.simulated import simulate
-from flowpath_train.data.batches import Augmentation, Batches
+from flowpath_train.data.batches import Batches
 from flowpath_train.data.corpus import Corpus
 from flowpath_train.data.survey import survey, usual_values
+from flowpath_train.data.wearing import Augmentation
 from flowpath_train.export.folder import build_network
 from flowpath_train.fitting.recipe import Training
 from flowpath_train.fitting.team import ALONE

@@ -137,7 +137,7 @@ def test_different_pasts_give_the_same_labels_within_thirty_seconds(
         values, observed = ticks(seconds, "clean", seconds, sensors)
         pasts.append(network.unroll(cold(network), values * gain, observed)[0])
     present = (x[start * 25 : (start + 40) * 25] for x in ticks(120, fault, 1, sensors, each=40))
-    _, logits = network.unroll(torch.cat(pasts), *(x.expand(-1, 5, -1) for x in present))
+    _, logits, _ = network.classify(torch.cat(pasts), *(x.expand(-1, 5, -1) for x in present))
     odds = logits.softmax(-1)
     assert (odds[0] - odds[0, :1]).abs().max() > 0.01
     assert (odds[149:].argmax(-1) == odds[149:, :1].argmax(-1)).all()

@@ -23,8 +23,15 @@ device_option = click.option(
 @device_option
 @click.option("--seed", type=click.IntRange(0, 2**32), default=0)
 @click.option("--test-people", metavar="A,B", help="People to keep out, for `evaluate`.")
+@click.option("--from-starter", is_flag=True, help="Start from the starter model's weights.")
 def command(
-    data: Path, out: Path, config: Path | None, device: str, seed: int, test_people: str | None
+    data: Path,
+    out: Path,
+    config: Path | None,
+    device: str,
+    seed: int,
+    test_people: str | None,
+    from_starter: bool,
 ) -> None:
     """Train on DATA/<person>/*.csv or .parquet, and write a model that is ready to serve.
 
@@ -40,6 +47,8 @@ def command(
     if test_people is not None:
         names = tuple(name for name in test_people.split(",") if name.strip())
         recipe = msgspec.structs.replace(recipe, test_people=names)
+    if from_starter:
+        recipe = msgspec.structs.replace(recipe, from_starter=True)
     model = fit(data, out, recipe, choose_device(device), seed)
     report(model)
     if kept := model.manifest.training["recipe"]["test_people"]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from flowpath_edge.errors import FlowPathError
-from flowpath_train.data.folder import natural_order
+from flowpath_edge.readings.files import natural_order
 from flowpath_train.data.public.importing import DATASETS, import_dataset
 
 

@@ -1,43 +1,21 @@
 """Training batches: simulated days of changing activity, turned sensors and bad links."""
 
-from dataclasses import replace
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.transform import Rotation
 
 from flowpath_edge.readings.faults import Faults
 from flowpath_edge.readings.recording import SECOND, Readings
 from flowpath_edge.readings.ticks import tick_means
-from flowpath_edge.runtime.manifest import VECTOR_UNITS, Manifest, vector_columns
+from flowpath_edge.runtime.manifest import Manifest
 from flowpath_train.data.corpus import Corpus
-
-Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+from flowpath_train.data.wearing import Augmentation, worn
 
 # Rows that share one draw of link faults.
-ROWS_PER_LINK = 4
+ROWS_PER_LINK = 2
 # On a bad link, the chances of loss, silence, a sensor out, channels out, and half the rate.
 FAULT_CHANCES = 0.6, 0.55, 0.6, 0.2, 0.1
-# The narrowest range of a common accelerometer, ±2 g.
-CLIPPED_AT = 19.6
-
-
-class Augmentation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """How training varies the recordings.
-
-    turn: the spread, in degrees about each axis, of how a sensor is worn. 180 is any way at all.
-    pace, gain: the spread of the logarithm of speed, and of the size of movements.
-    faulty: the share of rows that come over a bad link.
-    piece: the mean seconds between cuts to another moment of the same person.
-    """
-
-    turn: Annotated[float, msgspec.Meta(ge=0, le=180)] = 15.0
-    pace: Share = 0.1
-    gain: Share = 0.15
-    faulty: Share = 0.75
-    piece: Annotated[float, msgspec.Meta(ge=1)] = 15.0
 
 
 class Batch(NamedTuple):
@@ -61,14 +39,16 @@ class Batches:
     def draw(self, rng: np.random.Generator) -> Batch:
         source, source_end, target, pace = self._cuts(rng)
         sensors = {}
-        for name, readings in self.corpus.sensors.items():
+        for sensor in self.manifest.sensors:
+            readings = self.corpus.sensors[sensor.name]
             first, last = readings.time.searchsorted(source), readings.time.searchsorted(source_end)
             counts = last - first
             index = np.arange(counts.sum()) + np.repeat(last - counts.cumsum(), counts)
             elapsed = (readings.time[index] - np.repeat(source, counts)) / np.repeat(pace, counts)
             time = np.repeat(target, counts) + elapsed.astype(np.int64)
             spliced = Readings(readings.channels, time, readings.values.take(index, 0))
-            sensors[name] = self._wear(spliced, rng)
+            edges = np.append(time.searchsorted(np.arange(self.rows) * self.length), len(time))
+            sensors[sensor.name] = worn(spliced, sensor, edges, self.vary, rng)
 
         ends = np.arange(1, self.rows * self.steps + 1) * self.manifest.step_us - 1
         cut = target.searchsorted(ends, "right") - 1
@@ -89,30 +69,6 @@ class Batches:
                 cuts.append((*piece, at, pace))
                 at += int(np.ceil((piece.end - piece.start) / pace))
         return [np.array(column) for column in zip(*cuts, strict=True)]
-
-    def _wear(self, readings: Readings, rng: np.random.Generator) -> Readings:
-        """Return the readings of a sensor that is worn, and moved, another way in each row."""
-        if self.vary.turn == 180:
-            turns = Rotation.from_quat(rng.normal(size=(self.rows, 4)))
-        else:
-            turns = Rotation.from_rotvec(rng.normal(0, np.radians(self.vary.turn), (self.rows, 3)))
-        width = len(readings.channels)
-        mixing = np.tile(np.eye(width, dtype=np.float32), (self.rows, 1, 1))
-        for kind in VECTOR_UNITS:
-            if columns := vector_columns(readings.channels, kind):
-                spread = self.vary.gain * (0.2 if kind == "acc" else 1)
-                gain = np.exp(rng.normal(0, spread, (self.rows, 1, 1)))
-                mixing[:, np.array(columns)[:, None], columns] = turns.as_matrix() * gain
-        absent = np.isnan(readings.values)
-        values = np.where(absent, np.float32(0), readings.values)
-        edges = readings.time.searchsorted(np.arange(1, self.rows) * self.length)
-        acc = vector_columns(readings.channels, "acc")
-        for part, matrix in zip(np.split(values, edges), mixing, strict=True):
-            part[:] = part @ matrix
-            if rng.random() < 0.1:
-                part[:, acc] = part[:, acc].clip(-CLIPPED_AT, CLIPPED_AT)
-        values[absent] = np.nan
-        return replace(readings, values=values)
 
     def _faults(self, rng: np.random.Generator) -> Faults:
         if rng.random() >= self.vary.faulty:

@@ -9,6 +9,8 @@ from flowpath_edge.readings.recording import SECOND, Readings, Recording
 from flowpath_edge.runtime.manifest import Manifest
 
 UNLABELLED = -1
+# Time that is none of the classes, which teaches a model to be unsure: its label, and its index.
+NONE_OF_THESE, NO_CLASS = "\0", -2
 # Between recordings: more than any piece's length, so that no piece reaches into another.
 APART = 600 * SECOND
 # How much rare classes are favoured: 0 draws by time, and 1 draws every class as often.
@@ -28,7 +30,7 @@ class Corpus:
     def __init__(self, people: list[list[Recording]], manifest: Manifest) -> None:
         nothing = Readings((), np.zeros(0, np.int64), np.zeros((0, 0), np.float32))
         parts = {sensor.name: [nothing.arranged(sensor.channels)] for sensor in manifest.sensors}
-        rows, origin = [], 0
+        rows, origin, classes = [], 0, [*manifest.classes, NONE_OF_THESE]
         for person, recordings in enumerate(people):
             for recording in recordings:
                 shift = origin - recording.start // manifest.step_us * manifest.step_us
@@ -36,16 +38,18 @@ class Corpus:
                     parts[name].append(readings.shifted(shift))
                 bounds = recording.start + shift, recording.end + shift + 1
                 rows += [
-                    (start + shift, end + shift, manifest.classes.index(label), person, *bounds)
+                    (start + shift, end + shift, classes.index(label), person, *bounds)
                     for start, end, label in recording.spans
-                    if label in manifest.classes
+                    if label in classes
                 ]
                 origin = (bounds[1] + APART) // manifest.step_us * manifest.step_us
         self.sensors = {name: Readings.joined(some) for name, some in parts.items()}
         self.start, self.end, self.label, person_of, self.first, self.last = np.array(rows).T
         seconds = (self.end - self.start) / SECOND
-        self.class_seconds = np.bincount(self.label, seconds, len(manifest.classes))
-        weight = seconds / self.class_seconds[self.label] ** BALANCE
+        totals = np.bincount(self.label, seconds, len(classes))
+        weight = seconds / totals[self.label] ** BALANCE
+        self.class_seconds = totals[:-1]
+        self.label = np.where(self.label < len(manifest.classes), self.label, NO_CLASS)
         self.odds = weight.cumsum()
         self.person_edges = np.append(0, self.odds)[
             person_of.searchsorted(np.arange(len(people) + 1))

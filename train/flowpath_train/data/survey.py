@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowpath_edge.errors import FlowPathError, quoted
-from flowpath_edge.pipeline.health import FASTEST_TURN
 from flowpath_edge.readings.recording import SECOND, Readings, Recording
+from flowpath_edge.readings.units import FASTEST_TURN
 from flowpath_edge.runtime.manifest import VECTOR_UNITS, Manifest, Sensor, vector_columns
+from flowpath_train.data.corpus import NONE_OF_THESE
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +23,7 @@ UNNAMED_SENSOR = "imu"
 def survey(recordings: list[Recording]) -> Manifest:
     """Return a manifest with all that the data decide. Its state size is yet to be set."""
     classes = sorted({span.label for recording in recordings for span in recording.spans})
+    classes = [name for name in classes if name != NONE_OF_THESE]
     if len(classes) < 2:
         raise FlowPathError(
             f"Training needs at least two labels, and the training people have {classes or 'none'}."

@@ -25,10 +25,13 @@ def build_network(manifest: Manifest, shape: Shape) -> StreamingFlowPath:
     return StreamingFlowPath(channels, classes, tick, manifest.ticks_per_step, shape)
 
 
+def shape_of(manifest: Manifest) -> Shape:
+    return msgspec.convert(manifest.training["recipe"]["model"], Shape)
+
+
 def load_network(model: Model) -> StreamingFlowPath:
     try:
-        shape = msgspec.convert(model.manifest.training["recipe"]["model"], Shape)
-        network = build_network(model.manifest, shape)
+        network = build_network(model.manifest, shape_of(model.manifest))
         network.load_state_dict(safetensors.torch.load_file(model.path / folder.WEIGHTS))
     except (OSError, KeyError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
         raise folder.damaged(model.path, f"its weights cannot be loaded ({error})") from error

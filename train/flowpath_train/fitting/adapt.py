@@ -12,9 +12,12 @@ from flowpath_edge.progress import progress_bar
 from flowpath_edge.readings.recording import Recording
 from flowpath_edge.runtime.folder import Model
 from flowpath_edge.runtime.manifest import ANY_SENSOR, Manifest
-from flowpath_train.data.batches import Augmentation, Batches
+from flowpath_train.data.advice import in_units_of
+from flowpath_train.data.batches import Batches
 from flowpath_train.data.corpus import Corpus
+from flowpath_train.data.wearing import Augmentation
 from flowpath_train.export.folder import export_model, load_network, require_room, save_model
+from flowpath_train.fitting.doubt import typical_features
 from flowpath_train.fitting.people import People
 from flowpath_train.fitting.recipe import Training
 from flowpath_train.fitting.trainer import Trainer
@@ -25,7 +28,7 @@ log = logging.getLogger(__name__)
 UPDATES = 200
 TRAINING = Training(learning_rate=1e-3, weight_decay=0.0, steps=50)
 # The wearer's sensors sit as they do, so they are turned less than a stranger's.
-AUGMENTATION = Augmentation(turn=8, piece=6)
+AUGMENTATION = Augmentation(turn=8, shift=0.02, piece=6)
 
 
 def adapt(model: Model, people: People, out: Path, device: torch.device, seed: int = 0) -> Model:
@@ -38,11 +41,13 @@ def adapt(model: Model, people: People, out: Path, device: torch.device, seed: i
     if out.resolve() == model.path.resolve():
         raise FlowPathError("Adapting would replace the general model. Give --out a new folder.")
     manifest = model.manifest
-    recordings = labelled([one for some in people.values() for one in some], manifest)
+    everything = [one for some in in_units_of(manifest, people).values() for one in some]
+    recordings = labelled(everything, manifest)
     if manifest.sensors[0].name == ANY_SENSOR:
         recordings = [
-            replace(one, sensors={ANY_SENSOR: next(iter(one.sensors.values()))})
+            replace(one, sensors={ANY_SENSOR: readings})
             for one in recordings
+            for readings in one.sensors.values()
         ]
     recorded = _recorded(recordings, manifest)
     if left_out := [name for name in manifest.classes if name not in recorded]:
@@ -54,15 +59,16 @@ def adapt(model: Model, people: People, out: Path, device: torch.device, seed: i
     )
     competing = [at for at, name in enumerate(manifest.classes) if name in recorded]
     trainer = Trainer(network, TRAINING, UPDATES, seed, competing)
-    network.train()
     with progress_bar() as bar:
-        for _ in bar.track(range(UPDATES), description="Adapting"):
-            trainer.update(batches)
+        task = bar.add_task("Adapting", total=UPDATES)
+        trainer.train(batches, UPDATES, report=lambda done: bar.update(task, completed=done))
+    for novelty, features, labels in typical_features(network.cpu(), batches):
+        novelty.recentre(features, labels)
 
     known = list(dict.fromkeys([*manifest.training["people"], *people]))
     training = manifest.training | {"people": known, "adapted_to": list(people)}
     manifest = msgspec.structs.replace(manifest, training=training, scores={})
-    adapted = export_model(network.cpu().eval(), manifest, out)
+    adapted = export_model(network, manifest, out, like=model)
     save_model(adapted, network)
     return adapted
 

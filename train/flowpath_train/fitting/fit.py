@@ -4,6 +4,7 @@ import copy
 import hashlib
 import logging
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +14,29 @@ import torch
 from flowpath_edge.errors import FlowPathError
 from flowpath_edge.pipeline.recordings import for_model
 from flowpath_edge.progress import progress_bar
-from flowpath_edge.runtime.folder import Model
-from flowpath_edge.runtime.manifest import Manifest
+from flowpath_edge.runtime.folder import Model, load_model
+from flowpath_edge.runtime.manifest import Doubt, Manifest
+from flowpath_train.data.advice import in_units_of, reviewed
 from flowpath_train.data.batches import Batches
-from flowpath_train.data.corpus import Corpus
+from flowpath_train.data.corpus import NONE_OF_THESE, Corpus
 from flowpath_train.data.folder import list_people, match_people, read_folder
 from flowpath_train.data.survey import survey, usual_values
-from flowpath_train.export.folder import build_network, export_model, require_room, save_model
-from flowpath_train.fitting.people import People, named, split_people
+from flowpath_train.export.folder import (
+    build_network,
+    export_model,
+    load_network,
+    require_room,
+    save_model,
+    shape_of,
+)
+from flowpath_train.fitting.doubt import calibrated, typical_features
+from flowpath_train.fitting.people import People, Split, named, split_people
 from flowpath_train.fitting.recipe import Recipe
+from flowpath_train.fitting.team import join_team
 from flowpath_train.fitting.trainer import Trainer
-from flowpath_train.scoring.evaluate import evaluate
+from flowpath_train.fitting.transfer import inherit
+from flowpath_train.models.streaming import StreamingFlowPath
+from flowpath_train.scoring.evaluate import Bench
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +44,7 @@ log = logging.getLogger(__name__)
 # each one more is worth more than any setting.
 VALIDATE_AT = 0.5
 # The default number of updates: so many passes over the labelled time, within these bounds.
-PASSES, FEWEST_UPDATES, MOST_UPDATES = 200, 1000, 4500
+PASSES, FEWEST_UPDATES, MOST_UPDATES = 300, 1200, 4500
 
 
 def fit(data: Path, out: Path, recipe: Recipe, device: torch.device, seed: int = 0) -> Model:
@@ -43,10 +56,15 @@ def fit(data: Path, out: Path, recipe: Recipe, device: torch.device, seed: int =
         raise FlowPathError(f"Everyone in {data} is a test person. Name fewer in --test-people.")
     people = read_folder(data, lambda person: person not in test_people)
     recipe = msgspec.structs.replace(recipe, test_people=tuple(test_people))
-    return fit_people(people, out, recipe, device, seed)
+    if recipe.from_starter:
+        starter = load_model().manifest
+        people = in_units_of(starter, people)
+        recipe = msgspec.structs.replace(recipe, model=shape_of(starter))
+    return fit_people(reviewed(people), out, recipe, device, seed)
 
 
 def fit_people(people: People, out: Path, recipe: Recipe, device: torch.device, seed: int) -> Model:
+    team = join_team(device)
     manifest = survey([recording for some in people.values() for recording in some])
     people = _labelled(people, manifest)
     split = split_people(people, recipe.validation_people)
@@ -57,7 +75,20 @@ def fit_people(people: People, out: Path, recipe: Recipe, device: torch.device, 
     torch.manual_seed(seed)
     network = build_network(manifest, recipe.model)
     network.normalise(*map(torch.from_numpy, usual_values(corpus.sensors)))
-    trainer = Trainer(network.to(device), recipe.training, updates, seed)
+    if recipe.from_starter:
+        inherit(network, manifest, load_network(load_model()))
+    trainer = Trainer(network.to(device), recipe.training, updates, seed, team=team)
+    size, half = (recipe.training.rows, recipe.training.steps), int(updates * VALIDATE_AT)
+    before, after = (
+        Batches(source, manifest, recipe.augmentation, *size)
+        for source in (Corpus(list(split.training.values()), manifest), corpus)
+    )
+    if team.rank:
+        trainer.train(before, half)
+        trainer.train(after, updates)
+        # The leader alone writes the model and reports.
+        raise SystemExit(0)
+
     training = {"people": list(people), "seed": seed, "updates": updates}
     training["recipe"] = msgspec.to_builtins(recipe)
     work = out.resolve().with_name(f".{out.resolve().name}.training")
@@ -71,27 +102,51 @@ def fit_people(people: People, out: Path, recipe: Recipe, device: torch.device, 
     with progress_bar() as bar:
         task = bar.add_task("Training", total=updates, completed=trainer.done)
 
-        def train(source: Corpus, until: int) -> None:
-            size = recipe.training.rows, recipe.training.steps
-            batches = Batches(source, manifest, recipe.augmentation, *size)
+        def train(batches: Batches, until: int) -> StreamingFlowPath:
             trainer.train(batches, until, checkpoint, lambda done: bar.update(task, completed=done))
+            return _finished(network, batches)
 
-        if trainer.done <= int(updates * VALIDATE_AT) or not validation.exists():
-            train(Corpus(list(split.training.values()), manifest), int(updates * VALIDATE_AT))
+        if trainer.done <= half or not validation.exists():
+            early = train(before, half)
             bar.update(task, description="Validating")
-            early = export_model(copy.deepcopy(network).cpu(), manifest, out)
-            scores = evaluate(early, split.validation, ("clean", "field"))
-            result = {"at": VALIDATE_AT, "on": split.meaning, "faults": scores}
+            result = _validate(export_model(early, manifest, out), split)
             validation.write_bytes(msgspec.json.encode(result))
             bar.update(task, description="Training")
-        train(corpus, updates)
+        network = train(after, updates)
 
-    scored = {"validation": msgspec.json.decode(validation.read_bytes())}
-    manifest = msgspec.structs.replace(manifest, training=training, scores=scored)
-    model = export_model(network.cpu(), manifest, out)
+    result = msgspec.json.decode(validation.read_bytes())
+    doubt, scores = Doubt(**result.pop("doubt")), {"validation": result}
+    manifest = msgspec.structs.replace(manifest, doubt=doubt, training=training, scores=scores)
+    model = export_model(network, manifest, out)
     save_model(model, network)
     shutil.rmtree(work)
     return model
+
+
+def _finished(network: StreamingFlowPath, batches: Batches) -> StreamingFlowPath:
+    """Return a copy on the CPU that knows what its training looked like."""
+    network = copy.deepcopy(network).cpu()
+    for novelty, features, labels in typical_features(network, batches):
+        novelty.fit(features, labels)
+    return network
+
+
+def _validate(model: Model, split: Split) -> dict[str, Any]:
+    known = {
+        person: [
+            replace(one, spans=tuple(x for x in one.spans if x.label != NONE_OF_THESE))
+            for one in recordings
+        ]
+        for person, recordings in split.validation.items()
+    }
+    bench = calibrated(Bench(model, known), len(split.training))
+    scores = bench.scores(("clean", "field"))
+    return {
+        "at": VALIDATE_AT,
+        "on": split.meaning,
+        "faults": scores,
+        "doubt": bench.model.manifest.doubt,
+    }
 
 
 def _labelled(people: People, manifest: Manifest) -> People:

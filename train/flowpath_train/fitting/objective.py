@@ -1,19 +1,18 @@
 """What training minimises. It has fixed shapes and never waits for the device."""
 
 from torch import Tensor
-from torch.nn import functional
 
-from flowpath_train.data.corpus import UNLABELLED
+from flowpath_train.data.corpus import NO_CLASS, UNLABELLED
 
-LABEL_SMOOTHING = 0.05
+LABEL_SMOOTHING = 0.02
 
 
 def summed_loss(logits: Tensor, labels: Tensor) -> Tensor:
-    """`logits` is the network's (steps, rows, outputs), and `labels` is (steps, rows)."""
-    return functional.cross_entropy(
-        logits.flatten(0, 1),
-        labels.flatten(),
-        ignore_index=UNLABELLED,
-        label_smoothing=LABEL_SMOOTHING,
-        reduction="sum",
-    )
+    """Return the cross-entropy of `logits`, (steps, rows, classes), and `labels`, (steps, rows).
+
+    At a step of no class, the target is all classes alike.
+    """
+    surprise = -logits.log_softmax(-1)
+    own = surprise.gather(-1, labels.clamp_min(0)[..., None])[..., 0]
+    evenness = (labels == NO_CLASS) * (1 - LABEL_SMOOTHING) + LABEL_SMOOTHING
+    return (own.lerp(surprise.mean(-1), evenness) * (labels != UNLABELLED)).sum()

@@ -6,9 +6,10 @@ from typing import Annotated, Any
 
 import msgspec
 
+from flowpath_edge.config_file import read_toml
 from flowpath_edge.errors import FlowPathError
-from flowpath_train.data.batches import Augmentation
 from flowpath_train.data.folder import list_people, match_people
+from flowpath_train.data.wearing import Augmentation
 from flowpath_train.models.streaming import Shape
 
 log = logging.getLogger(__name__)
@@ -23,8 +24,8 @@ class Training(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A batch is `rows` streams of `steps` steps. With no `updates`, the amount of data decides."""
 
     updates: Count | None = None
-    rows: Count = 16
-    steps: Annotated[int, msgspec.Meta(gt=0, le=1000)] = 80
+    rows: Count = 12
+    steps: Annotated[int, msgspec.Meta(gt=0, le=1000)] = 110
     learning_rate: Annotated[float, msgspec.Meta(gt=0)] = 6e-3
     weight_decay: Annotated[float, msgspec.Meta(ge=0)] = 0.05
 
@@ -34,6 +35,7 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     test_people: tuple[str | int, ...] = ()
     validation_people: tuple[str | int, ...] | None = None
+    from_starter: bool = False
     model: Shape = Shape()
     training: Training = Training()
     augmentation: Augmentation = Augmentation()
@@ -52,14 +54,8 @@ def read_recipe(data: Path, config: Path | None) -> Recipe:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    try:
-        settings = msgspec.toml.decode(path.read_text("utf-8-sig"))
-        msgspec.convert(settings, Recipe)
-    except ValueError as error:
-        raise FlowPathError(
-            f"{path} is not a valid recipe: {error}. docs/training.md lists the settings."
-        ) from error
-    return settings
+    read_toml(path, Recipe, "docs/training.md")
+    return read_toml(path, dict[str, Any], "docs/training.md")
 
 
 def _is_among(person: str, people: list[str]) -> bool:

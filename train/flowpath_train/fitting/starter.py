@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from flowpath_edge.errors import FlowPathError
 from flowpath_edge.readings.recording import Recording
 from flowpath_edge.runtime.folder import Model
 from flowpath_edge.runtime.manifest import ANY_SENSOR, AXES
-from flowpath_train.data.batches import Augmentation
+from flowpath_train.data.corpus import NONE_OF_THESE
+from flowpath_train.data.everyday import fidgeting, on_a_road
 from flowpath_train.data.folder import match_people, read_folder
+from flowpath_train.data.wearing import Augmentation
 from flowpath_train.export.folder import require_room
 from flowpath_train.fitting.fit import fit_people
 from flowpath_train.fitting.people import People
@@ -20,14 +23,35 @@ CHANNELS = tuple(f"{kind}_{axis}" for kind in ("acc", "gyro") for axis in AXES)
 
 # The labels that `import` gives. Time under any other label is left out.
 CLASSES = {
-    "still": ("sitting", "seated", "standing", "lying", "lying_on_back", "lying_on_right_side"),
+    "still": (
+        "sitting",
+        "seated",
+        "standing",
+        "lying",
+        "lying_on_back",
+        "lying_on_right_side",
+        "standing_in_lift",
+    ),
     "walking": ("walking", "walking_outdoors", "treadmill_flat", "treadmill_inclined"),
     "running": ("running",),
     "cycling": ("cycling", "cycling_horizontal", "cycling_vertical"),
     "stairs": ("stairs_up", "stairs_down"),
     "jumping": ("jumping", "rope_jumping"),
+    NONE_OF_THESE: (
+        *("rowing", "basketball", "vacuum_cleaning", "ironing"),
+        *(
+            "stand_to_sit",
+            "sit_to_stand",
+            "sit_to_lie",
+            "lie_to_sit",
+            "stand_to_lie",
+            "lie_to_stand",
+        ),
+    ),
 }
 CLASS_OF = {label: name for name, labels in CLASSES.items() for label in labels}
+# This share of the recordings that hold only one of these classes get simulated movement on top.
+EVERYDAY, EVERYDAY_SHARE = {"still": fidgeting, "cycling": on_a_road}, 0.5
 
 
 def fit_starter(
@@ -39,25 +63,35 @@ def fit_starter(
     """
     require_room(out)
     wearers: People = {}
-    validation = []
+    validation, rng = [], np.random.default_rng(seed)
     for folder in folders:
         people = read_folder(folder)
         held = match_people(map(str, read_recipe(folder, None).test_people), people)
         for person, recordings in people.items():
-            for sensor, alone in _each_sensor(recordings).items():
-                wearers[name := f"{folder.resolve().name}/{person}/{sensor}"] = alone
+            for sensor, alone in each_sensor(recordings).items():
+                name = f"{folder.resolve().name}/{person}/{sensor}"
+                wearers[name] = [_in_daily_life(one, rng) for one in alone]
                 validation += [name] if person in held else []
     if not wearers:
         raise FlowPathError(f"The data has none of the labels {', '.join(CLASS_OF)}.")
     recipe = Recipe(
         validation_people=tuple(validation) or None,
         training=Training(updates=updates),
-        augmentation=Augmentation(turn=180, pace=0.15, gain=0.25, faulty=0.6, piece=10),
+        augmentation=Augmentation(turn=180, shift=0.12, pace=0.25, gain=0.3, faulty=0.5, piece=12),
     )
     return fit_people(wearers, out, recipe, device, seed)
 
 
-def _each_sensor(recordings: list[Recording]) -> dict[str, list[Recording]]:
+def _in_daily_life(recording: Recording, rng: np.random.Generator) -> Recording:
+    label, *others = {span.label for span in recording.spans}
+    if others or label not in EVERYDAY or rng.random() > EVERYDAY_SHARE:
+        return recording
+    readings = EVERYDAY[label](recording.sensors[ANY_SENSOR], rng)
+    return Recording(recording.name, {ANY_SENSOR: readings}, recording.spans)
+
+
+def each_sensor(recordings: list[Recording]) -> dict[str, list[Recording]]:
+    """Return each sensor's recordings on their own, labelled with the starter's classes."""
     found: dict[str, list[Recording]] = {}
     for recording in recordings:
         spans = tuple(

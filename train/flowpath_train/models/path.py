@@ -1,6 +1,7 @@
 """The streaming model's control path Φ: causal, learned, and defined through any silence."""
 
 import math
+from itertools import combinations_with_replacement
 
 import torch
 from torch import Tensor, nn
@@ -44,12 +45,14 @@ class LearnedPath(nn.Module):
         self.in_place = places == list(range(len(sensors) * len(names)))
         self._constant("placement", torch.eye(len(sensors) * len(names))[places])
 
-        vectors = [columns for kind in VECTOR_UNITS if (columns := vector_columns(names, kind))]
-        pairs = [(a, b) for index, a in enumerate(vectors) for b in vectors[index:]]
+        kinds = [kind for kind in VECTOR_UNITS if vector_columns(names, kind)]
+        products = list(combinations_with_replacement(kinds, 2))
+        pairs = [(vector_columns(names, a), vector_columns(names, b)) for a, b in products]
+        self.columns = [*names, *map("·".join, products)]
         self._constant("left", torch.eye(len(names))[:, [c for a, _ in pairs for c in a]])
         self._constant("right", torch.eye(len(names))[:, [c for _, b in pairs for c in b]])
         self._constant("summing", torch.eye(len(pairs)).repeat_interleave(3, 0))
-        self.width = len(names) + len(pairs)
+        self.width = len(self.columns)
 
         spans = [VALUE_FADES_IN, FRESHNESS_FADES_IN]
         self._constant("fading", torch.tensor([math.exp(-tick / span) for span in spans]))

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from flowpath_train.models.flows import FlowName
+from flowpath_train.models.novelty import Novelty
 from flowpath_train.models.path import LearnedPath
 from flowpath_train.models.scan import scan
 
@@ -79,14 +80,17 @@ class StreamingFlowPath(nn.Module):
         self.weighing = nn.Linear(path.width, shape.rank)
         self.driving = nn.Linear(path.sensors * shape.rank, shape.width, bias=False)
 
-        seen = (ticks_per_step + 4) * path.width + path.names
-        self.per_sensor = nn.Linear(seen, shape.sensor_width, bias=False)
+        blocks = range(4 + ticks_per_step)
+        self.summary_columns = [f"{block}.{name}" for block in blocks for name in path.columns]
+        self.summary_columns += path.columns[: path.names]
+        self.per_sensor = nn.Linear(len(self.summary_columns), shape.sensor_width, bias=False)
         self.sensor_bias = nn.Parameter(torch.zeros(path.sensors, shape.sensor_width))
         self.joining = nn.Linear(path.sensors * shape.sensor_width, shape.width)
         self.dropout = nn.Dropout(shape.dropout)
         step = tick * ticks_per_step
         self.layers = nn.ModuleList(Layer(shape.width, step) for _ in range(shape.layers))
         self.head = nn.Sequential(nn.LayerNorm(shape.width), nn.Linear(shape.width, classes))
+        self.novelties = nn.ModuleList(Novelty(shape.width, classes) for _ in range(2))
         self.sizes = [path.state_size, path.sensors * path.width] + [shape.width] * shape.layers
         self.state_size = sum(self.sizes)
 
@@ -109,7 +113,19 @@ class StreamingFlowPath(nn.Module):
         """Return the last state, and the logits of every step as (steps, batch, classes).
 
         `values`, in the channels' units, and `observed`, 0 or 1, are (ticks, batch, channels).
+        Outside training, each step's novelty follows its logits as one more column.
         """
+        state, logits, views = self.classify(state, values, observed)
+        if self.training:
+            return state, logits
+        first, last = (novelty(view) for novelty, view in zip(self.novelties, views, strict=True))
+        novelty = ((first + last) * logits.softmax(-1)).sum(-1, keepdim=True)
+        return state, torch.cat([logits, novelty], -1)
+
+    def classify(
+        self, state: Tensor, values: Tensor, observed: Tensor
+    ) -> tuple[Tensor, Tensor, tuple[Tensor, Tensor]]:
+        """Return the last state, the logits, and the features below and above the layers."""
         held, last, *zs = state.split(self.sizes, -1)
         held, path, fresh = self.path(held, values, observed)
         change = path - torch.cat([last.unflatten(-1, path.shape[2:])[None], path[:-1]])
@@ -120,11 +136,12 @@ class StreamingFlowPath(nn.Module):
         drive = self.driving(
             (torch.tanh(self.weighing(path)) * self.along(change)).sum(1).flatten(2)
         )
-        below = self.summarise(path, change, fresh)
-        below = below + drive
+        summary = self.summarise(path, change, fresh)
+        below = summary + drive
         for index, layer in enumerate(self.layers):
             zs[index], below = layer(zs[index], below, drive if index == 0 else None)
-        return torch.cat([held, last, *zs], -1), self.head(below)
+        top = self.head[0](below)
+        return torch.cat([held, last, *zs], -1), self.head[1](top), (summary, top)
 
     def summarise(self, path: Tensor, change: Tensor, fresh: Tensor) -> Tensor:
         """Return what the first layer's field reads of each step's piece of Φ.

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from sklearn.metrics import accuracy_score, precision_recall_fscore_support
 
 from flowpath_edge.errors import FlowPathError
-from flowpath_train.data.folder import natural_order, read_folder
+from flowpath_edge.readings.files import natural_order
+from flowpath_train.data.folder import read_folder
 from flowpath_train.data.public.importing import DATASETS, import_dataset
 from flowpath_train.paper.classifier import FlowPathClassifier
 from flowpath_train.paper.ledger import Fit, Scores, complete, fingerprint

@@ -29,7 +29,7 @@ class WholeSeries(nn.Module):
         silence = observed.new_zeros(-len(observed) % TICKS_PER_STEP, *observed.shape[1:])
         values, observed = (torch.cat([x, silence]) for x in (knots.values * observed, observed))
         state = values.new_zeros(values.shape[1], self.stream.state_size)
-        return self.stream.unroll(state, values, observed)[1].mean(0)
+        return self.stream.classify(state, values, observed)[1].mean(0)
 
 
 class StreamedClassifier(FlowPathClassifier):

@@ -1,7 +1,10 @@
 """An exported model, through the daemon's pipeline, under each fault."""
 
+import copy
 from collections.abc import Iterable
+from dataclasses import replace
 
+import msgspec
 import numpy as np
 
 from flowpath_edge.errors import FlowPathError
@@ -12,7 +15,7 @@ from flowpath_edge.readings.faults import FAULTS, Faults
 from flowpath_edge.readings.recording import Recording
 from flowpath_edge.runtime.backend import open_backend
 from flowpath_edge.runtime.folder import Model
-from flowpath_edge.runtime.manifest import Manifest
+from flowpath_edge.runtime.manifest import Doubt, Manifest
 from flowpath_train.scoring.metrics import Scores, Timeline, score, timeline
 from flowpath_train.scoring.streams import scored_streams
 
@@ -36,6 +39,13 @@ class Bench:
         true = {span.label for stream in self.streams for span in stream.spans}
         self.classes = [*model.manifest.classes, *sorted(true - set(model.manifest.classes))]
         self._runs: dict[Faults, list[Timeline]] = {}
+
+    def doubting(self, doubt: Doubt) -> "Bench":
+        """Return the same bench, for the same model with another calibration."""
+        other = copy.copy(self)
+        manifest = msgspec.structs.replace(self.model.manifest, doubt=doubt)
+        other.model, other._runs = replace(self.model, manifest=manifest), {}
+        return other
 
     def scores(self, faults: Iterable[str]) -> dict[str, Scores]:
         return {fault: score(self.under(FAULTS[fault])) for fault in faults}
