@@ -168,6 +168,12 @@ def _remarks(
         return
     if units.acc == WITHOUT_GRAVITY:
         yield True, "has acceleration without gravity, and the model needs it with gravity"
+    if (
+        units.acc is None
+        and rate >= needed
+        and seen[vector_columns(readings.channels, "acc")].any()
+    ):
+        yield True, "has acceleration that does not look like m/s² with gravity"
     for kind, unit in units._asdict().items():
         if unit not in (None, WITHOUT_GRAVITY, VECTOR_UNITS[kind]):
             yield True, f"has {kind} in {unit}. Say so in the header, as in {kind}_x ({unit})"

@@ -140,9 +140,9 @@ def natural_order(names: Iterable[str]) -> list[str]:
 
 def _only(path: Path, recordings: list[Recording]) -> Recording:
     if len(recordings) > 1:
-        one, other = (recording.name for recording in recordings[:2])
+        names = " and ".join(dict.fromkeys(recording.name for recording in recordings[:2]))
         raise FlowPathError(
-            f"{path} holds {len(recordings)} recordings, such as {one} and {other}. Give them one "
+            f"{path} holds {len(recordings)} recordings, such as {names}. Give them one "
             "by one. If they are the sensors of one recording, they need the same clock, and each "
             "its name in front of its columns, as in wrist.acc_x."
         )
@@ -159,6 +159,8 @@ def _parts(path: Path, labelled: bool) -> list[Part]:
     found = _read_file(path, labelled)
     if isinstance(found, LabelTable):
         raise FlowPathError(f"{path} is a table of labels. Give the recording that it lies beside.")
+    if any((path.parent / name).exists() for name in ("Metadata.csv", "meta/device.csv")):
+        warn_once(f"{path} seems to be one table of a phone's export. Give its folder to read all.")
     return [found]
 
 

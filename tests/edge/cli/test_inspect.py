@@ -53,6 +53,7 @@ def test_it_says_why_a_recording_does_not_fit(tmp_path):
     causes = {
         "has acc in g": steady(ACC, [0, 0, 1]),
         "without gravity, and the model needs": steady(ACC, [0, 0, 0.1]),
+        "does not look like m/s²": steady(ACC, [0, 0, 16384]),
         "has 1 readings a second": steady(ACC, [0, 0, 9.8], rate=1),
         "none of this model's channels": steady(("pulse",), [70]),
     }

@@ -149,6 +149,11 @@ def test_an_export_without_gravity_says_what_to_switch_on(simulated, tmp_path, c
     assert "switch on Gravity" in caplog.text
 
 
+def test_one_table_of_an_export_points_to_its_folder(simulated, tmp_path, caplog):
+    read_recording(formats.sensor_logger(tmp_path, *simulated) / "Accelerometer.csv")
+    assert "Give its folder" in caplog.text
+
+
 def test_gravity_is_not_added_to_acceleration_that_has_it(tmp_path):
     header = "time,acc_x,acc_y,acc_z,gravity_x,gravity_y,gravity_z"
     recording = read_recording(save(tmp_path / "a.csv", f"{header}\n0,1,0,10,0,0,9.8"))
