@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from flowpath_edge import FlowPathError
 from flowpath_train.fitting import captured, loader
 from flowpath_train.fitting.team import Team
-from tests.train.fitting.rig import UPDATES, outcome, rig, trained
+from tests.train.fitting.rig import UPDATES, assert_close, outcome, rig, trained
 
 aten = torch.ops.aten
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -102,7 +102,7 @@ def test_on_a_gpu_graphs_train_as_single_kernels_do_and_resume(monkeypatch, tmp_
     resumed.train(batches, UPDATES)
     assert resumed.learn.graph and resumed.descend.graph
     monkeypatch.setattr(captured, "GRAPH_DEVICES", [])
-    torch.testing.assert_close(outcome(resumed), outcome(trained(device="cuda")), atol=1e-3, rtol=0)
+    assert_close(outcome(resumed), trained(device="cuda"))
 
 
 @needs_gpu
@@ -138,7 +138,6 @@ def test_two_processes_under_torchrun_agree_with_one(tmp_path, pytestconfig, dev
     alone, batches = rig(device, dropout=0)
     alone.train(batches, 2)
     alone.save(tmp_path / "checkpoint")
-    start = outcome(alone)
     alone.train(batches, UPDATES)
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     place = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
@@ -146,7 +145,7 @@ def test_two_processes_under_torchrun_agree_with_one(tmp_path, pytestconfig, dev
     subprocess.run(command, check=True, cwd=pytestconfig.rootpath, timeout=300)
     leader, other = (torch.load(tmp_path / f"{rank}.pt") for rank in (0, 1))
     assert torch.equal(leader, other)
-    assert (leader - outcome(alone)).norm() < 1e-3 * (leader - start).norm()
+    assert_close(leader, alone)
 
 
 def test_more_processes_than_rows_get_one_message():
