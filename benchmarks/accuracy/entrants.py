@@ -26,13 +26,13 @@ WINDOWED = {
     "deepconvlstm": DeepConvLSTM,
     "minirocket": Rocket,
     "window-flowpath": SmallFlowPath,
-    "paper-size": PaperFlowPath,
 }
 ABLATION = {f"flow-{flow}": partial(ours.run_ours, flow=flow) for flow in get_args(FlowName)}
 
 ENTRANTS: dict[str, Callable[[Case], Result]] = {
     "ours": ours.run_ours,
     **{name: partial(run_peer, kind) for name, kind in (WINDOWED | {"gru": GRU}).items()},
+    "paper-size": partial(run_peer, PaperFlowPath, faults=ours.RACE_FAULTS),
     **ABLATION,
     "unknown": ours.run_unknown,
     "sensors": ours.run_sensors,

@@ -16,7 +16,7 @@ from benchmarks.accuracy.peers.streams import damaged, labelled_by
 from flowpath_edge.readings.faults import FAULTS
 from flowpath_edge.readings.recording import SECOND
 from flowpath_train.data.batches import Batches
-from flowpath_train.data.corpus import UNLABELLED, Corpus
+from flowpath_train.data.corpus import Corpus
 from flowpath_train.data.survey import survey
 from flowpath_train.fitting.fit import _updates
 from flowpath_train.fitting.people import People, split_people
@@ -25,8 +25,8 @@ from flowpath_train.scoring.evaluate import labelled
 from flowpath_train.scoring.metrics import Scores, score
 from flowpath_train.scoring.streams import scored_streams
 
-# In seconds. The search starts with the middle two, and goes on past whichever is better.
-WINDOWS = (1, 2, 4, 8)
+# In seconds. The search starts with 2 and 4.
+WINDOWS = (1, 2, 4, 8, 16)
 # A run of the search has this share of the updates, and no fewer than this.
 SEARCH_SHARE, SHORTEST_SEARCH = 0.05, 150
 
@@ -64,7 +64,7 @@ class Contest:
         for update in range(updates):
             rng = np.random.default_rng([self.seed, update])
             batch = batches.draw(rng)
-            chosen = rng.permutation(np.argwhere(batch.labels != UNLABELLED))[: peer.examples]
+            chosen = rng.permutation(np.argwhere(batch.labels >= 0))[: peer.examples]
             steps, rows = torch.from_numpy(chosen).T
             labels = torch.from_numpy(batch.labels)[steps, rows]
             yield Lesson(self.inputs(batch.values, batch.observed), steps, rows, labels)
@@ -76,14 +76,16 @@ class Contest:
 
 def best_window(trial: Callable[[int], float]) -> int:
     """Return the best of `WINDOWS`, given each one's score, taking scores to have one peak."""
-    shortest, short, long, longest = WINDOWS
-    scores = {short: trial(short), long: trial(long)}
-    beyond = longest if scores[long] > scores[short] else shortest
-    scores[beyond] = trial(beyond)
-    return max(scores, key=scores.__getitem__)
+    scores = {at: trial(WINDOWS[at]) for at in (1, 2)}
+    while True:
+        best = max(scores, key=scores.__getitem__)
+        untried = {best - 1, best + 1}.intersection(range(len(WINDOWS))) - set(scores)
+        if not untried:
+            return WINDOWS[best]
+        scores |= {at: trial(WINDOWS[at]) for at in untried}
 
 
-def run_peer(kind: type[Peer], case: Case) -> Result:
+def run_peer(kind: type[Peer], case: Case, faults: Iterable[str] = FAULTS) -> Result:
     """All seeds share one search for the window, whose runs are kept too."""
     training, test = case.people()
 
@@ -97,5 +99,5 @@ def run_peer(kind: type[Peer], case: Case) -> Result:
         result = replace(case, seed=0).kept(file, partial(validate, seconds))
         return mean(one["macro_f1"] for one in result["faults"].values())
 
-    seconds = 0 if kind is GRU else best_window(trial)
-    return Contest(training, test, case.recipe, case.seed).run(kind, seconds, 1, FAULTS)
+    seconds = best_window(trial) if kind.seconds is None else kind.seconds
+    return Contest(training, test, case.recipe, case.seed).run(kind, seconds, 1, faults)

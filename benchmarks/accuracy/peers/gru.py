@@ -30,6 +30,8 @@ class GRU(Network):
     As in our training, most rows go on from the last batch's state.
     """
 
+    seconds = 0
+
     def __init__(self, inputs: Inputs, cost: int) -> None:
         super().__init__(inputs, 0)
         seen = inputs.per_step * inputs.width

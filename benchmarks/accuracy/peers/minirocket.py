@@ -55,8 +55,7 @@ class Rocket(Network):
             above = (outputs.numpy()[:, :, None] > biases.numpy()).view(np.uint8)
             counts = above.reshape(-1, per_step, ticks.shape[1], biases.numel())
             span = max(1, (self.length - lead) // per_step)
-            # Bytes wrap round, but the difference of two sums is right while it is under 256.
-            sums = np.zeros((span + len(counts), *counts.shape[2:]), np.uint8)
+            sums = np.zeros((span + len(counts), *counts.shape[2:]), np.int16)
             for at, count in enumerate(counts.sum(1, dtype=np.uint8), span):
                 np.add(sums[at - 1], count, out=sums[at])
             within = sums[steps.numpy() + span, rows.numpy()] - sums[steps.numpy(), rows.numpy()]

@@ -6,13 +6,11 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from benchmarks.accuracy.peers.inputs import Inputs
+from flowpath_train.fitting.objective import summed_loss
 from flowpath_train.fitting.optimiser import Optimiser, rate_at
 from flowpath_train.fitting.recipe import Training
-
-LABEL_SMOOTHING = 0.05
 
 
 class Lesson(NamedTuple):
@@ -28,11 +26,12 @@ class Peer(ABC):
     """`window` is in steps, and 0 for a peer that carries its state.
 
     A peer learns from `examples` steps of each batch, or all if None, and from as many batches as
-    our model does, up to `most_updates`.
+    our model does, up to `most_updates`. With no `seconds`, its best window is searched for.
     """
 
     examples: int | None = None
     most_updates: int | None = None
+    seconds: int | None = None
     window: int
 
     @abstractmethod
@@ -44,7 +43,7 @@ class Peer(ABC):
 
 
 class Network(Peer, nn.Module):
-    """Trains with our optimiser and schedule. `forward` is `probabilities`, as logits."""
+    """Trains with our loss, optimiser and schedule. `forward` is `probabilities`, as logits."""
 
     learning_rate = Training().learning_rate
 
@@ -62,8 +61,7 @@ class Network(Peer, nn.Module):
         optimiser = Optimiser(self, self.learning_rate, decay, self.hidden_matrices())
         self.train()
         for done, (ticks, steps, rows, labels) in enumerate(lessons):
-            logits = self(ticks, steps, rows)
-            loss = functional.cross_entropy(logits, labels, label_smoothing=LABEL_SMOOTHING)
+            loss = summed_loss(self(ticks, steps, rows)[None], labels[None]) / len(labels)
             optimiser.descend(loss, rate_at(done / updates))
         self.eval()
 

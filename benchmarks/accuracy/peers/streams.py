@@ -6,15 +6,13 @@ from numpy.typing import NDArray
 
 from benchmarks.accuracy.peers.inputs import Inputs
 from benchmarks.accuracy.peers.peer import Peer
-from flowpath_edge.pipeline.labels import Label
+from flowpath_edge.pipeline.labels import CHALLENGE, Label
 from flowpath_edge.readings.faults import Faults
 from flowpath_edge.readings.recording import SECOND, Recording
 from flowpath_edge.readings.ticks import tick_means
 from flowpath_edge.runtime.manifest import Manifest
 from flowpath_train.scoring.metrics import Timeline, timeline
 
-# A label gives way only to one that is this many times as likely, which spares peers flicker.
-CHALLENGE = 1.5
 STEPS_AT_ONCE = 1000
 
 
@@ -25,7 +23,7 @@ def damaged(streams: list[Recording], faults: Faults, seed: int) -> list[Recordi
 
 
 def labelled_by(peer: Peer, inputs: Inputs, manifest: Manifest, stream: Recording) -> Timeline:
-    """While a peer's whole window is silent, its last label stands."""
+    """Labels give way as ours do, and the last one stands while a whole window is silent."""
     labels: list[Label] = []
     if any(map(len, stream.sensors.values())):
         start = stream.start // manifest.step_us * manifest.step_us

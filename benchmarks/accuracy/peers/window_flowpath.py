@@ -37,8 +37,9 @@ class SmallFlowPath(Network):
 
 
 class PaperFlowPath(SmallFlowPath):
-    """The paper's size for PAMAP2, and its 20 passes over 4,266 windows in batches of 128."""
+    """The paper's size for PAMAP2, its window, and its 20 passes over 4,266 windows."""
 
+    seconds = 6
     most_updates = 680
     learning_rate = 0.006
     shape = WindowShape(path="gru", hidden=128, layers=4, path_channels=18, readout="pooled")
