@@ -57,7 +57,7 @@ def calibrated(bench: Bench, people: int) -> Bench:
     """
     whole = together([*bench.under(FAULTS["clean"]), *bench.under(FAULTS["field"])])
     labelled = whole.given != NO_LABEL
-    slope, shift = _platt(whole.confidence[labelled], (whole.given == whole.truth)[labelled])
+    slope, shift = platt(whole.confidence[labelled], (whole.given == whole.truth)[labelled])
 
     @cache
     def at(limit: float) -> tuple[Bench, float]:
@@ -71,7 +71,7 @@ def calibrated(bench: Bench, people: int) -> Bench:
     return tried
 
 
-def _platt(confidence: np.ndarray, right: np.ndarray) -> tuple[float, float]:
+def platt(confidence: np.ndarray, right: np.ndarray) -> tuple[float, float]:
     """Return the slope and shift, in log odds, that best turn confidence into accuracy."""
     odds, sign = logit(confidence.clip(1e-4, 1 - 1e-4)), np.where(right, 1, -1)
 
