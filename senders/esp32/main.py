@@ -19,7 +19,7 @@ SET_UP = (
     (PWR_MGMT_1, 1),  # Awake, on the gyro's clock.
     (CONFIG, 4),  # A low pass at 20 Hz.
     (GYRO_CONFIG, 3 << 3),  # ±2000 °/s.
-    (ACCEL_CONFIG, 3 << 3),  # ±16 g: a running leg passes 8.
+    (ACCEL_CONFIG, 3 << 3),  # ±16 g: a running leg often passes the default, ±2 g.
 )
 CHANNELS = ("acc_x", "acc_y", "acc_z", "gyro_x", "gyro_y", "gyro_z")
 SCALES = (9.80665 / 2048,) * 3 + (math.pi / 180 / 16.4,) * 3

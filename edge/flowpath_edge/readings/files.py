@@ -220,7 +220,10 @@ def _gathered(
             whole += _in_folder(file, depth + 1)
         elif is_readable(file):
             found = _read_file(file, labelled=True)
-            tables.append(found) if isinstance(found, LabelTable) else parts.append(found)
+            if isinstance(found, LabelTable):
+                tables.append(found)
+            else:
+                parts.append(found)
         elif form in OTHER_FORMATS and not any(_is_copy(file, other) for other in files):
             warn_once(f"Passed over {file}, which {OTHER_FORMATS[form]}")
     # A file's own labels help to tell whether it belongs with another.
