@@ -14,14 +14,14 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from paho.mqtt.client import ConnectFlags, DisconnectFlags, MQTTMessage, MQTTv5, MQTTv311
+from paho.mqtt.client import ConnectFlags, DisconnectFlags, MQTTv5, MQTTv311
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from flowpath_edge.daemon.broker import PASSWORD_VARIABLE, Broker
-from flowpath_edge.daemon.wire import CHUNK, WiredClient
+from flowpath_edge.daemon.wire import CHUNK, Incoming, WiredClient
 from flowpath_edge.errors import FlowPathError
 from flowpath_edge.readings.payloads import LARGEST_PAYLOAD
 
@@ -72,7 +72,7 @@ class Connection:
         self,
         broker: Broker,
         topics: Iterable[str] = (),
-        on_message: Callable[[Any, Any, MQTTMessage], None] | None = None,
+        on_message: Callable[[Any, Any, Incoming], None] | None = None,
         *,
         client_id: str | None = None,
         keep: int = 0,
@@ -226,7 +226,8 @@ class Connection:
         )
         client.max_inflight_messages = 0
         client.on_connect, client.on_disconnect = self._connected, self._disconnected
-        client.on_subscribe, client.on_message = self._subscribed, self._on_message
+        client.on_subscribe = self._subscribed
+        client.on_message = self._on_message  # type: ignore[assignment]
         client.on_ack = self._answered
         client.manual_ack_set(self._on_message is None)
         if self._will:

@@ -14,8 +14,9 @@ from flowpath_edge.readings.recording import SECOND
 from flowpath_edge.readings.units import DEGREE, FASTEST_TURN, GRAVITY
 from flowpath_edge.runtime.manifest import Sensor
 
-# Seconds with no reading after which a sensor is missing, unless it is slow by nature.
-MISSING_AFTER = 1.0
+# Seconds with no reading after which a sensor is missing, unless it is slow by nature. The model
+# bridges shorter silences well, and the status should not flap with them.
+MISSING_AFTER = 2.0
 STUCK_AFTER = 2.0
 # Seconds at rest after which a sensor is unworn. A resting limb can be as still as a table for
 # many minutes, so only the length tells them apart, and it has to outlast a sleeper's stirrings.

@@ -18,7 +18,7 @@ def tick_means(
     counts = np.bincount(cell, minlength=cells)[None].repeat(len(columns), 0)
     if np.count_nonzero(absent):
         columns[absent] = 0
-        for channel in absent.any(1).nonzero()[0]:
+        for channel in np.flatnonzero(absent.any(1)):
             counts[channel] -= np.bincount(cell[absent[channel]], minlength=cells)
     sums = np.array([np.bincount(cell, column, cells) for column in columns])
     return (sums / np.maximum(counts, 1)).astype(np.float32).T, (counts > 0).T

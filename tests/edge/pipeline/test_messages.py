@@ -150,13 +150,13 @@ def slow(every):
     return messages(replace(recording, sensors={"wrist": wrist}), 1)
 
 
-@pytest.mark.parametrize(("value", "after"), [(0.0, 1), (3.25, 2)])
-def test_a_sensor_at_zero_or_stuck_counts_as_missing_until_it_moves(driver, value, after):
+@pytest.mark.parametrize("value", [0.0, 3.25])
+def test_a_sensor_at_zero_or_stuck_counts_as_missing_until_it_moves(driver, value):
     recording = wearer(20)
     recording.sensors["wrist"].values[250:750] = value
     labels = driver.replay(recording)
     missing = [round(x.time - EPOCH, 1) for x in labels if x.missing == ("wrist",)]
-    assert (missing[0], missing[-1]) == (5 + after, 15)
+    assert (missing[0], missing[-1]) == (7, 15)
     assert np.mean([x.label == truth_at(recording, x.time) for x in labels[40:]]) > 0.9
 
 
