@@ -8,14 +8,14 @@ from pathlib import Path
 
 import click
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 from scipy.spatial.transform import Rotation
 from sklearn.metrics import f1_score
 
 from flowpath_edge.readings.faults import FAULTS, Faults
-from flowpath_edge.readings.recording import SECOND, Readings, Recording, Span
+from flowpath_edge.readings.recording import SECOND, Readings, Recording
 from flowpath_edge.runtime.folder import load_model
 from flowpath_train.data.corpus import NONE_OF_THESE
+from flowpath_train.data.everyday import at_pace
 from flowpath_train.data.folder import read_folder
 from flowpath_train.fitting.starter import each_sensor
 from flowpath_train.scoring.evaluate import Bench
@@ -35,26 +35,13 @@ def turned(readings: Readings, rng: np.random.Generator) -> Readings:
     return replace(readings, values=(readings.values @ turn).astype(np.float32))
 
 
-def at_half_pace(recording: Recording) -> Recording:
-    """Time is doubled, turning halved, and acceleration about its running mean quartered."""
-
-    def slowed(readings: Readings) -> Readings:
-        acc, gyro = np.hsplit(readings.values, 2)
-        gravity = uniform_filter1d(np.nan_to_num(acc), round(rate(readings)), axis=0)
-        values = np.hstack([gravity + (acc - gravity) / 4, gyro / 2])
-        return Readings(readings.channels, readings.time * 2, values)
-
-    spans = tuple(Span(start * 2, end * 2, label) for start, end, label in recording.spans)
-    return replace(changed(recording, slowed), spans=spans)
-
-
 CONDITIONS = {
     "as recorded": lambda one, rng: one,
     "no gyro": lambda one, rng: changed(
         one, lambda x: x.arranged(x.channels[:3]).arranged(x.channels)
     ),
     "10 Hz": lambda one, rng: changed(one, lambda x: x[:: round(rate(x) / 10)]),
-    "half pace": lambda one, rng: at_half_pace(one),
+    "half pace": lambda one, rng: at_pace(one, 0.5),
     "`field`": FAULTS["field"].on_recording,
 }
 

@@ -1,16 +1,16 @@
 """Simulated movement that daily life has and the public sets, recorded in a lab, lack.
 
-Both functions take evenly sampled readings of acceleration and then gyro, in SI units.
+Readings here are evenly sampled, and of acceleration and then gyro, in SI units.
 """
 
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter1d, uniform_filter1d
 from scipy.spatial.transform import Rotation
 
-from flowpath_edge.readings.recording import SECOND, Readings
+from flowpath_edge.readings.recording import SECOND, Readings, Recording, Span
 
 
 def fidgeting(readings: Readings, rng: np.random.Generator) -> Readings:
@@ -36,6 +36,20 @@ def on_a_road(readings: Readings, rng: np.random.Generator) -> Readings:
     size = np.exp(0.5 * roughness / roughness.std())[:, None] * rng.uniform(0.3, 1.3, 6)
     shaking = rng.normal(size=size.shape) * size * np.repeat([1.0, 0.12], 3)
     return replace(readings, values=(readings.values + shaking).astype(np.float32))
+
+
+def at_pace(recording: Recording, pace: float) -> Recording:
+    """Play it at this speed: turning scales with it, and acceleration about gravity squared."""
+
+    def played(readings: Readings) -> Readings:
+        acc, gyro = np.hsplit(readings.values, 2)
+        gravity = uniform_filter1d(np.nan_to_num(acc), max(round(1 / _tick(readings)), 1), axis=0)
+        values = np.hstack([gravity + (acc - gravity) * pace**2, gyro * pace])
+        return Readings(readings.channels, (readings.time / pace).astype(np.int64), values)
+
+    spans = (Span(int(start / pace), int(end / pace), x) for start, end, x in recording.spans)
+    sensors = {name: played(readings) for name, readings in recording.sensors.items()}
+    return Recording(recording.name, sensors, tuple(spans))
 
 
 def _tick(readings: Readings) -> float:

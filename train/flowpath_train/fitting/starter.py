@@ -11,7 +11,7 @@ from flowpath_edge.readings.recording import Recording
 from flowpath_edge.runtime.folder import Model
 from flowpath_edge.runtime.manifest import ANY_SENSOR, AXES
 from flowpath_train.data.corpus import NONE_OF_THESE
-from flowpath_train.data.everyday import fidgeting, on_a_road
+from flowpath_train.data.everyday import at_pace, fidgeting, on_a_road
 from flowpath_train.data.folder import match_people, read_folder
 from flowpath_train.data.wearing import Augmentation
 from flowpath_train.export.folder import require_room
@@ -52,6 +52,8 @@ CLASSES = {
 CLASS_OF = {label: name for name, labels in CLASSES.items() for label in labels}
 # This share of the recordings that hold only one of these classes get simulated movement on top.
 EVERYDAY, EVERYDAY_SHARE = {"still": fidgeting, "cycling": on_a_road}, 0.5
+# This share of the recordings with walking in them are played at a pace in this range.
+SLOW_SHARE, SLOW_PACES = 0.25, (0.5, 0.8)
 
 
 def fit_starter(
@@ -77,13 +79,15 @@ def fit_starter(
     recipe = Recipe(
         validation_people=tuple(validation) or None,
         training=Training(updates=updates),
-        augmentation=Augmentation(turn=180, shift=0.12, pace=0.25, gain=0.3, faulty=0.5, piece=12),
+        augmentation=Augmentation(turn=180, shift=0.12, pace=0.2, gain=0.3, faulty=0.5, piece=12),
     )
     return fit_people(wearers, out, recipe, device, seed)
 
 
 def _in_daily_life(recording: Recording, rng: np.random.Generator) -> Recording:
     label, *others = {span.label for span in recording.spans}
+    if "walking" in (label, *others) and rng.random() < SLOW_SHARE:
+        return at_pace(recording, rng.uniform(*SLOW_PACES))
     if others or label not in EVERYDAY or rng.random() > EVERYDAY_SHARE:
         return recording
     readings = EVERYDAY[label](recording.sensors[ANY_SENSOR], rng)
