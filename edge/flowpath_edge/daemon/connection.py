@@ -176,7 +176,7 @@ class Connection:
         if (client := self._client) is None:
             return
         outbox, in_flight, unsent = self.outbox, self._in_flight, client.wire.unsent
-        while True:
+        while outbox or unsent or client.want_write():
             while outbox and len(in_flight) < self._window and len(unsent) < CHUNK:
                 message = outbox.popleft()
                 mid = client.publish(*message).mid

@@ -43,7 +43,7 @@ class Wire:
 
     def __init__(self, plain: socket.socket) -> None:
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._socket = plain
+        self._socket, self._is_tls = plain, isinstance(plain, ssl.SSLSocket)
         self.fileno, self.setblocking = plain.fileno, plain.setblocking
         self._read = io.BytesIO().read
         self._chunks: deque[bytes] = deque()
@@ -79,6 +79,9 @@ class Wire:
                 data, self.error = b"", error
             self._chunks.append(data)
             self._held, self.ended = self._held + len(data), not data
+            # A short read has emptied the socket, but TLS gives one record at a time.
+            if len(data) < CHUNK and not self._is_tls:
+                break
         if not self.unread and self._chunks:
             data = self._chunks.popleft()
             self._read, self.unread = io.BytesIO(data).read, len(data)
