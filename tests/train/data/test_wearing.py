@@ -17,7 +17,7 @@ def steady(*values, count=500):
 
 def test_a_sensor_moved_along_a_spinning_limb_is_pulled_towards_the_axis(monkeypatch):
     monkeypatch.setattr(wearing, "OFFSETS", dict.fromkeys(wearing.OFFSETS, 0))
-    vary, edges = Augmentation(turn=0, gain=0, shift=0.1), np.array([0, 500])
+    vary, edges = Augmentation(turn=0, astray=0, gain=0, shift=0.1), np.array([0, 500])
     slow, fast = (
         worn(steady(0, 0, 9.8, 0, 0, spin), SENSOR, edges, vary, np.random.default_rng(0)).values
         for spin in (2, 4)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,6 +15,8 @@ from flowpath_train.data.wearing import Augmentation, worn
 
 # Rows that share one draw of link faults.
 ROWS_PER_LINK = 2
+# With fewer sensors, none is ever worn astray: posture would be lost with it.
+OUTVOTING = 3
 # On a bad link, the chances of loss, silence, a sensor out, channels out, and half the rate.
 FAULT_CHANCES = 0.6, 0.55, 0.6, 0.2, 0.1
 
@@ -32,6 +35,8 @@ class Batches:
     def __init__(
         self, corpus: Corpus, manifest: Manifest, vary: Augmentation, rows: int, steps: int
     ) -> None:
+        if len(manifest.sensors) < OUTVOTING:
+            vary = msgspec.structs.replace(vary, astray=0)
         self.corpus, self.manifest, self.vary = corpus, manifest, vary
         self.rows, self.steps = rows, steps
         self.length = steps * manifest.step_us

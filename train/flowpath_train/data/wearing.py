@@ -28,6 +28,8 @@ class Augmentation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """How training varies the recordings.
 
     turn: the spread, in degrees about each axis, of how a sensor is worn. 180 is any way at all.
+    astray: the share of rows in which a sensor is worn any way at all, where there are enough
+        others to outvote it.
     shift: the spread, in metres along each axis, of where on its limb it sits.
     pace, gain: the spread of the logarithm of speed, and of the size of movements.
     faulty: the share of rows that come over a bad link.
@@ -35,6 +37,7 @@ class Augmentation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """
 
     turn: Annotated[float, msgspec.Meta(ge=0, le=180)] = 15.0
+    astray: Share = 0.15
     shift: Share = 0.05
     pace: Share = 0.1
     gain: Share = 0.15
@@ -51,10 +54,10 @@ def worn(
 ) -> Readings:
     """Wear the sensor another way in each row of a batch. `edges` bound the rows' readings."""
     rows, values = len(edges) - 1, readings.values.T.copy()
-    if vary.turn == 180:
-        turns = Rotation.from_quat(rng.normal(size=(rows, 4))).as_matrix()
-    else:
-        turns = Rotation.from_rotvec(rng.normal(0, np.radians(vary.turn), (rows, 3))).as_matrix()
+    turns = Rotation.from_rotvec(rng.normal(0, np.radians(vary.turn), (rows, 3))).as_matrix()
+    if share := 1 if vary.turn == 180 else vary.astray:
+        any_way = rng.random(rows) < share
+        turns[any_way] = Rotation.from_quat(rng.normal(size=(rows, 4))).as_matrix()[any_way]
     for kind in VECTOR_UNITS:
         columns = vector_columns(readings.channels, kind)
         if not columns:

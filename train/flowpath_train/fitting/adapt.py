@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 UPDATES = 200
 TRAINING = Training(learning_rate=1e-3, weight_decay=0.0, steps=50)
 # The wearer's sensors sit as they do, so they are turned less than a stranger's.
-AUGMENTATION = Augmentation(turn=8, shift=0.02, piece=6)
+AUGMENTATION = Augmentation(turn=8, astray=0, shift=0.02, piece=6)
 
 
 def adapt(model: Model, people: People, out: Path, device: torch.device, seed: int = 0) -> Model:
