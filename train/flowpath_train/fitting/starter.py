@@ -1,6 +1,7 @@
 """The starter model: one IMU, anywhere on the body and any way round, from the public sets."""
 
 from collections.abc import Sequence
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -39,14 +40,7 @@ CLASSES = {
     "jumping": ("jumping", "rope_jumping"),
     NONE_OF_THESE: (
         *("rowing", "basketball", "vacuum_cleaning", "ironing"),
-        *(
-            "stand_to_sit",
-            "sit_to_stand",
-            "sit_to_lie",
-            "lie_to_sit",
-            "stand_to_lie",
-            "lie_to_stand",
-        ),
+        *map("_to_".join, permutations(["stand", "sit", "lie"], 2)),
     ),
 }
 CLASS_OF = {label: name for name, labels in CLASSES.items() for label in labels}
