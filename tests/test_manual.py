@@ -196,7 +196,7 @@ def checkout(tmp_path_factory, model_path):
 @pytest.fixture
 def short_training(monkeypatch):
     torch.set_num_threads(1)
-    monkeypatch.setattr(fit, "_updates", lambda *_: UPDATES)
+    monkeypatch.setattr(fit, "default_updates", lambda *_: UPDATES)
     monkeypatch.setattr(adapt, "UPDATES", UPDATES)
     fit_windows = classifier.train
 

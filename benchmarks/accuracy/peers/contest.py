@@ -18,7 +18,7 @@ from flowpath_edge.readings.recording import SECOND
 from flowpath_train.data.batches import Batches
 from flowpath_train.data.corpus import Corpus
 from flowpath_train.data.survey import survey
-from flowpath_train.fitting.fit import _updates
+from flowpath_train.fitting.fit import default_updates
 from flowpath_train.fitting.people import People, split_people
 from flowpath_train.fitting.recipe import Recipe
 from flowpath_train.scoring.evaluate import labelled
@@ -41,7 +41,7 @@ class Contest:
         self.inputs = Inputs(self.corpus, manifest)
         own_streams = (scored_streams(labelled(own, manifest)) for own in scored.values())
         self.streams = [stream for streams in own_streams for stream in streams]
-        self.our_updates = recipe.training.updates or _updates(self.corpus, manifest, recipe)
+        self.our_updates = recipe.training.updates or default_updates(self.corpus, manifest, recipe)
 
     def run(self, kind: type[Peer], seconds: int, share: float, faults: Iterable[str]) -> Result:
         """Train a peer with a window of so many seconds for a share of its updates; score it."""

@@ -69,7 +69,7 @@ def fit_people(people: People, out: Path, recipe: Recipe, device: torch.device, 
     people = _labelled(people, manifest)
     split = split_people(people, recipe.validation_people)
     corpus = Corpus(list(people.values()), manifest)
-    updates = recipe.training.updates or _updates(corpus, manifest, recipe)
+    updates = recipe.training.updates or default_updates(corpus, manifest, recipe)
     _announce(manifest, people, corpus, device)
 
     torch.manual_seed(seed)
@@ -161,7 +161,7 @@ def _labelled(people: People, manifest: Manifest) -> People:
     return kept
 
 
-def _updates(corpus: Corpus, manifest: Manifest, recipe: Recipe) -> int:
+def default_updates(corpus: Corpus, manifest: Manifest, recipe: Recipe) -> int:
     batch_seconds = recipe.training.rows * recipe.training.steps * manifest.step_us / 1e6
     wanted = PASSES * corpus.class_seconds.sum() / batch_seconds
     return int(min(max(wanted, FEWEST_UPDATES), MOST_UPDATES))
