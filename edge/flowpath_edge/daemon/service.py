@@ -34,8 +34,9 @@ from flowpath_edge.pipeline.tally import PERIOD
 
 log = logging.getLogger(__name__)
 
-# Above so many messages a second, rounds are so many seconds apart, and share their fixed cost.
-BUSY_RATE, BUSY_ROUND = 500, 0.02
+# Above so many messages a second, rounds are up to so many seconds apart, to share their fixed
+# cost. A label waits for its round and then through it, so long rounds follow each other sooner.
+BUSY_RATE, BUSY_ROUND = 500, 0.028
 # Seconds of a round for reading, and for decoding. Reading may also take twice as long as the rest
 # of the last round: what the broker drops is neither counted nor shared out fairly.
 READ_FOR, DECODE_FOR = 0.03, 0.015
@@ -97,6 +98,7 @@ class Daemon:
             self._load(self.folder)
         # When the last round began, when all was last read, and when all was last decoded too.
         self._began = self._all_read = self._all_done = self._now()
+        self._woke = self._began
         self._dropped = self._complained = -math.inf
         self._rate, self._rated = 0.0, 0
         self._save_at, self._saved_count = 0.0, -1
@@ -155,7 +157,8 @@ class Daemon:
         start, due = self._now(), 0.0
         if not (self.inbox.count or self.router.busy):
             connection.wait(SWEEP_EVERY, wake)
-            due = self._began + BUSY_ROUND * (self._rate > BUSY_RATE)
+            if self._rate > BUSY_RATE:
+                due = self._woke + BUSY_ROUND - 2 * (start - self._woke)
         elif len(connection.outbox) >= WAITING_LABELS:
             connection.wait(SWEEP_EVERY, wake)
         while (left := due - self._now()) > 0:
@@ -163,6 +166,7 @@ class Daemon:
                 time.sleep(left)
             else:
                 connection.turn(left)
+        self._woke = self._now()
         is_read = connection.read(min(max(READ_FOR, 2 * (start - self._began)), DEAF_AFTER / 2))
         while is_read and connection.ready and connection.outbox and self._now() < start + READ_FOR:
             connection.wait(READ_FOR)
