@@ -24,11 +24,13 @@ DRAWS = 24
 PRIOR = 0.003
 # The least limit of novelty, and what is added for a model of one person, to whom a new day is
 # stranger than validation can show.
-LEAST_LIMIT, FOR_ONE_PERSON = 1.0, 0.5
+LEAST_LIMIT, FOR_ONE_PERSON = 1.15, 0.35
 # The limit is raised in these steps until no more of the validation people's clean time
 # is unsure than the first share, or until novelty adds no more than the second.
 RAISES = 0.0, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1.0
 MOST_UNSURE, MOST_NOVEL = 0.07, 0.02
+# People differ more than models do, so no correction at all weighs as much as so many of them.
+DEFAULT_WEIGHT = 2
 
 
 @torch.no_grad()
@@ -60,15 +62,19 @@ def calibrated(bench: Bench, people: int) -> Bench:
     slope, shift = platt(whole.confidence[labelled], (whole.given == whole.truth)[labelled])
 
     @cache
-    def at(limit: float) -> tuple[Bench, float]:
-        tried = bench.doubting(Doubt(slope, shift, round(limit, 3)))
-        return tried, float(together(tried.under(FAULTS["clean"])).unsure.mean())
+    def unsure(limit: float) -> float:
+        tried = bench.doubting(Doubt(slope, shift, limit))
+        return float(together(tried.under(FAULTS["clean"])).unsure.mean())
 
+    least = LEAST_LIMIT + FOR_ONE_PERSON / people**2
     for more in RAISES:
-        tried, unsure = at(LEAST_LIMIT + FOR_ONE_PERSON / people**2 + more)
-        if unsure <= MOST_UNSURE or unsure <= at(math.inf)[1] + MOST_NOVEL:
+        if unsure(least + more) <= MOST_UNSURE:
             break
-    return tried
+        if unsure(least + more) <= unsure(math.inf) + MOST_NOVEL:
+            break
+    trust = 1 - DEFAULT_WEIGHT / (DEFAULT_WEIGHT + len(set(bench.owners)))
+    found = 1 + trust * (slope - 1), trust * shift, least + trust * more
+    return bench.doubting(Doubt(*(round(x, 3) for x in found)))
 
 
 def platt(confidence: np.ndarray, right: np.ndarray) -> tuple[float, float]:
