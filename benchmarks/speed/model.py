@@ -52,7 +52,7 @@ def paper(rig: Rig) -> dict:
         time = torch.linspace(0, 1, PAPER_SAMPLES).expand(batch, -1)
         return Series(time, torch.from_numpy(random(batch, PAPER_SAMPLES, PAPER_CHANNELS)))
 
-    return {batch: partial(solve, series(batch)) for batch in {1, rig.sized(128)}}
+    return {batch: partial(solve, series(batch)) for batch in (1, 128)}
 
 
 def model(rig: Rig) -> None:
