@@ -72,7 +72,9 @@ class Daemon:
         self.settings = self._first_settings = settings = read_settings()
         self.tally, self.counts = Troubles(), Counts()
         self.router = Router(settings, self.tally)
-        self.inbox = Inbox(settings.limits.inbox_megabytes << 20, self._shed)
+        self.inbox = Inbox(
+            settings.limits.inbox_megabytes << 20, self._shed, lambda name: self.router.knows(name)
+        )
         self.folder = StateFolder(settings.state_dir) if settings.state_dir else None
         client_id = self.folder.client_id if self.folder else None
         self.name = settings.name or client_id or new_client_id()
