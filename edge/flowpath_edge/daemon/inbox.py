@@ -23,7 +23,7 @@ class Inbox:
     """`shed` is told the stream of each message that is dropped to stay under `limit` bytes."""
 
     def __init__(
-        self, limit: int, shed: Callable[[str], None], knows: Callable[[str], bool] = bool
+        self, limit: int, shed: Callable[[str], None], knows: Callable[[str], bool]
     ) -> None:
         self.limit, self._shed, self._knows = limit, shed, knows
         self.size = self.count = 0

@@ -63,7 +63,8 @@ def worn(
         if not columns:
             continue
         absent = np.isnan(values[columns])
-        vectors, whole = np.where(absent, np.float32(0), values[columns]), ~absent.any(0)
+        vectors: Floats = np.where(absent, np.float32(0), values[columns])
+        whole = np.asarray(~absent.any(0))
         if not whole.any():
             continue
         if kind == "acc":
