@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from flowpath_edge.errors import FlowPathError
-from flowpath_edge.readings.recording import Recording
+from flowpath_edge.readings.recording import SECOND, Recording
 from flowpath_edge.runtime.folder import Model
 from flowpath_edge.runtime.manifest import ANY_SENSOR, AXES
 from flowpath_train.data.corpus import NONE_OF_THESE
@@ -33,13 +33,13 @@ CLASSES = {
         "lying_on_right_side",
         "standing_in_lift",
     ),
-    "walking": ("walking", "walking_outdoors", "treadmill_flat", "treadmill_inclined"),
+    "walking": ("walking", "turning", "walking_outdoors", "treadmill_flat", "treadmill_inclined"),
     "running": ("running",),
     "cycling": ("cycling", "cycling_horizontal", "cycling_vertical"),
     "stairs": ("stairs_up", "stairs_down"),
     "jumping": ("jumping", "rope_jumping"),
     NONE_OF_THESE: (
-        *("rowing", "basketball", "vacuum_cleaning", "ironing"),
+        *("rowing", "basketball", "vacuum_cleaning", "ironing", "standing_up", "sitting_down"),
         *map("_to_".join, permutations(["stand", "sit", "lie"], 2)),
     ),
 }
@@ -48,6 +48,8 @@ CLASS_OF = {label: name for name, labels in CLASSES.items() for label in labels}
 EVERYDAY, EVERYDAY_SHARE = {"still": fidgeting, "cycling": on_a_road}, 0.5
 # This share of the recordings with walking in them are played at a pace in this range.
 SLOW_SHARE, SLOW_PACES = 0.25, (0.5, 0.8)
+# A small set is repeated until it has about this share of the time, or it would teach nothing.
+LEAST_SHARE, MOST_REPEATS = 0.12, 12
 
 
 def fit_starter(
@@ -60,13 +62,18 @@ def fit_starter(
     require_room(out)
     wearers: People = {}
     validation, rng = [], np.random.default_rng(seed)
-    for folder in folders:
-        people = read_folder(folder)
+    sets = {folder: read_folder(folder) for folder in folders}
+    seconds = {folder: _labelled_seconds(people) for folder, people in sets.items()}
+    for folder, people in sets.items():
+        repeats = (
+            min(int(LEAST_SHARE * sum(seconds.values()) / max(seconds[folder], 1)), MOST_REPEATS)
+            or 1
+        )
         held = match_people(map(str, read_recipe(folder, None).test_people), people)
         for person, recordings in people.items():
             for sensor, alone in each_sensor(recordings).items():
                 name = f"{folder.resolve().name}/{person}/{sensor}"
-                wearers[name] = [_in_daily_life(one, rng) for one in alone]
+                wearers[name] = [_in_daily_life(one, rng) for one in alone * repeats]
                 validation += [name] if person in held else []
     if not wearers:
         raise FlowPathError(f"The data has none of the labels {', '.join(CLASS_OF)}.")
@@ -76,6 +83,12 @@ def fit_starter(
         augmentation=Augmentation(turn=180, shift=0.12, pace=0.2, gain=0.3, faulty=0.5, piece=12),
     )
     return fit_people(wearers, out, recipe, device, seed)
+
+
+def _labelled_seconds(people: People) -> float:
+    recordings = (one for some in people.values() for one in some)
+    spans = ((span, len(one.sensors)) for one in recordings for span in one.spans)
+    return sum((x.end - x.start) * count for x, count in spans if x.label in CLASS_OF) / SECOND
 
 
 def _in_daily_life(recording: Recording, rng: np.random.Generator) -> Recording:
