@@ -24,7 +24,7 @@ DRAWS = 24
 PRIOR = 0.003
 # The least limit of novelty, and what is added for a model of one person, to whom a new day is
 # stranger than validation can show.
-LEAST_LIMIT, FOR_ONE_PERSON = 1.15, 0.35
+LEAST_LIMIT, FOR_ONE_PERSON = 1.3, 0.2
 # The limit is raised in these steps until no more of the validation people's clean time
 # is unsure than the first share, or until novelty adds no more than the second.
 RAISES = 0.0, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1.0
