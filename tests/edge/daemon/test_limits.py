@@ -26,7 +26,7 @@ def benchmark(name, *arguments):
 
 def test_the_inbox_gives_streams_turns_and_sheds_only_the_oldest_of_the_loudest():
     shed = []
-    inbox = Inbox(1 << 20, shed.append)
+    inbox = Inbox(1 << 20, shed.append, lambda stream: True)
     for number in range(5000):
         inbox.add("loud", "wrist", b"%1000d" % number)
         if number % 500 == 0:

@@ -1,6 +1,7 @@
 import shutil
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pytest
 import torch
@@ -85,7 +86,7 @@ def test_a_test_person_s_files_are_never_opened(simulated_data, tmp_path):
     data = shutil.copytree(simulated_data, tmp_path / "data")
     (data / "cy" / "day.parquet").write_bytes(b"unreadable")
     (data / "recipe.toml").write_text('test_people = ["CY", "absent"]')
-    recipe = Recipe(read_recipe(data, None).test_people, None, TINY.model, TINY.training)
+    recipe = msgspec.structs.replace(TINY, test_people=read_recipe(data, None).test_people)
     assert fit(data, tmp_path / "m", recipe, CPU).manifest.training["people"] == [
         "ana",
         "ben",
