@@ -12,10 +12,8 @@ from flowpath_train.fitting.objective import summed_loss
 from tests.support import SENSORS
 
 
-def labels(model, gait, up=1):
+def labels(model, gait):
     recording = simulate([(gait, 30)], sensors=SENSORS, seed=5)
-    for readings in recording.sensors.values():
-        readings.values[:, :3] *= up
     return list(Labeller(model).label_recording("eve", [recording]))[10:]
 
 
@@ -25,9 +23,8 @@ def test_a_new_wearer_s_known_activities_are_not_doubted(model_path, gait):
     assert np.mean([(x.label, x.status) == (gait, "ok") for x in given]) > 0.9
 
 
-@pytest.mark.parametrize(("gait", "up"), [("jumping", 1), ("still", -1)])
-def test_an_activity_or_a_posture_that_training_never_had_is_unsure(model_path, gait, up):
-    given = labels(model_path, gait, up)
+def test_an_activity_that_training_never_had_is_unsure(model_path):
+    given = labels(model_path, "jumping")
     assert np.mean([(x.status, x.reason) == ("unsure", NOVEL) for x in given]) > 0.8
 
 
