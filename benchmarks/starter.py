@@ -14,7 +14,7 @@ from sklearn.metrics import f1_score
 from flowpath_edge.readings.faults import FAULTS, Faults
 from flowpath_edge.readings.recording import SECOND, Readings, Recording
 from flowpath_edge.runtime.folder import load_model
-from flowpath_train.data.corpus import NONE_OF_THESE
+from flowpath_train.data.corpus import classes_only
 from flowpath_train.data.everyday import at_pace
 from flowpath_train.data.folder import read_folder
 from flowpath_train.fitting.starter import each_sensor
@@ -71,11 +71,7 @@ def main(data: tuple[Path, ...], path: Path | None) -> None:
             whole = together(bench.under(Faults()))
             other = whole.truth >= len(model.manifest.classes)
             shares = (f"{whole.unsure[x].mean():.0%}" if x.any() else "-" for x in (~other, other))
-            known = [
-                replace(one, spans=spans)
-                for one in bench.streams
-                if (spans := tuple(x for x in one.spans if x.label != NONE_OF_THESE))
-            ]
+            known = [one for one in map(classes_only, bench.streams) if one.spans]
             cells = [
                 cell(bench, bench.timelines([change(one, rng) for one in known]))
                 for change in CONDITIONS.values()

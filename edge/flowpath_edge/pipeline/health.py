@@ -16,7 +16,7 @@ from flowpath_edge.runtime.manifest import Sensor
 
 # Seconds with no reading after which a sensor is missing, unless it is slow by nature. The model
 # bridges shorter silences well, and the status should not flap with them.
-MISSING_AFTER = 2.0
+MISSING_AFTER = 3.0
 STUCK_AFTER = 2.0
 # Seconds at rest after which a sensor is unworn. A resting limb can be as still as a table for
 # many minutes, so only the length tells them apart, and it has to outlast a sleeper's stirrings.
@@ -34,12 +34,15 @@ ENOUGH_RATE = 2.5
 SLOW_GAPS, LONG_GAP = 3, 10.0
 
 
-def blank_zeros(layout: Layout, values: NDArray[np.float32]) -> None:
-    """Mark as not observed the motion of readings that are all zero, as a dead sensor's are."""
+def blank_zeros(layout: Layout, values: NDArray[np.float32]) -> NDArray[np.intp]:
+    """Return the readings whose motion is all zero, as a dead sensor's is, and mark it absent."""
+    rows = np.zeros(0, np.intp)
     if layout.acc and (rows := (values[:, layout.acc[0]] == 0).nonzero()[0]).size:
         some = values[rows]
         dead = (some[:, layout.acc] == 0).all(1) & ~(np.abs(some[:, layout.motion]) > 0).any(1)
-        values[rows[dead, None], layout.motion] = np.nan
+        rows = rows[dead]
+        values[rows[:, None], layout.motion] = np.nan
+    return rows
 
 
 def measure(layout: Layout, values: NDArray[np.float32], observed: NDArray[np.bool_]) -> list:

@@ -70,9 +70,9 @@ class Judge:
 
     def weigh(self, logits: NDArray[np.float32]) -> tuple[list[list[float]], list[float]]:
         """Return each row's probability of each class, and its novelty."""
-        own, rest = logits[:, : len(self.classes)], logits[:, len(self.classes) :]
+        own, novelty = logits[:, :-1], logits[:, -1]
         odds = np.exp(own - own.max(1, keepdims=True))
-        return (odds / odds.sum(1, keepdims=True)).tolist(), rest.sum(1).tolist()
+        return (odds / odds.sum(1, keepdims=True)).tolist(), novelty.tolist()
 
     def decide(
         self,

@@ -122,11 +122,11 @@ class Stepper:
             return []
         part = np.array([firsts[run] for run in runs], np.int64).repeat(bounds[1:] - bounds[:-1])
         cell = (tick - step * layout.ticks) * parts + part + table.sensor
-        blank_zeros(layout, table.values)
+        zeros = set((cell[blank_zeros(layout, table.values)] % parts).tolist())
         values, observed = tick_means(cell, table.values, layout.ticks * parts)
         shape = len(layout.names), layout.ticks, parts
         values, observed = values.T.reshape(shape), observed.T.reshape(shape)
-        verdicts = self._check(rows, values, observed)
+        verdicts = self._check(rows, values, observed, zeros)
         outputs = self.judge.weigh(self._run_model(rows, verdicts, values, observed))
         decide, step_us = self.judge.decide, layout.step_us
         return [
@@ -161,8 +161,13 @@ class Stepper:
                 at, track.until = step + 1, step + 1 + self.gap_steps
         return rows, firsts, parts
 
-    def _check(self, rows: list[Row], values: Floats, observed: NDArray[np.bool_]) -> Verdicts:
-        """Return how the sensors stand at each step, and mend or blank their ticks in place."""
+    def _check(
+        self, rows: list[Row], values: Floats, observed: NDArray[np.bool_], zeros: set[int]
+    ) -> Verdicts:
+        """Return how the sensors stand at each step, and mend or blank their ticks in place.
+
+        `zeros` are the parts in which a sensor sent a dead one's readings.
+        """
         layout, verdicts, first = self.layout, Verdicts(), 0
         figures, gap_steps = measure(layout, values, observed), self.gap_steps
         remembered = LONGEST_MISSED // layout.step_us
@@ -182,6 +187,8 @@ class Stepper:
                     offline = False
                     continue
                 silence = inf if health.seen is None else step - health.seen
+                if part in zeros and silence >= limits.stuck_after:
+                    health.stuck = True
                 if silence > gap_steps:
                     verdicts.idle.append(part)
                 elif before is None or step - before > gap_steps:
@@ -241,7 +248,7 @@ class Stepper:
             for index, runner in enumerate(self.runners)
             if len(parts := np.flatnonzero(sensor == index))
         ]
-        width = outputs[0][1].shape[1] if outputs else len(self.judge.classes) + 1
+        width = len(self.judge.classes) + 1
         each, logits = np.zeros((runs, width), np.float32), np.zeros((len(rows), width), np.float32)
         for parts, some in outputs:
             each[parts] = some

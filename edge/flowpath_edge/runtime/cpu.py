@@ -51,7 +51,7 @@ class CPUBackend:
             difference(self.model, *unroll(np.zeros_like(check.state), *check[:2]))
         except Exception:
             log.warning(
-                "%s is absent or damaged, so long recordings are labelled more slowly. "
+                "%s is damaged, so long recordings are labelled more slowly. "
                 "Copy the whole folder again.",
                 self.model.path / UNROLL,
             )

@@ -76,14 +76,14 @@ def load_model(path: str | PathLike[str] | None = None) -> Model:
             )
         manifest = msgspec.json.decode(text, type=Manifest)
         onnx = (folder / (name := STEP)).read_bytes()
-        unroll = (folder / UNROLL).read_bytes() if (folder / (name := UNROLL)).exists() else b""
+        unroll = (folder / (name := UNROLL)).read_bytes()
         with (folder / (name := CHECK)).open("rb") as file, np.load(file) as arrays:
             check = Check(*(arrays[field] for field in Check._fields))
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
         raise damaged(folder, f"{name} cannot be read ({error})") from error
     said = manifest.ticks_per_step, manifest.channel_count, manifest.state_size
     if (*check.values.shape[2:], *check.state.shape[1:]) != said or (
-        check.logits.shape[2:] != (len(manifest.classes) + manifest.extra_logits,)
+        check.logits.shape[2:] != (len(manifest.classes) + 1,)
     ):
         raise damaged(folder, f"the channels, classes or sizes in {MANIFEST} are not the step's")
     return Model(folder, manifest, onnx, unroll, check)

@@ -55,8 +55,6 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     tick_us: Count
     ticks_per_step: Count
     state_size: Count
-    # How many logits follow those of the classes.
-    extra_logits: int = 0
     doubt: Doubt = Doubt()
     training: dict[str, Any] = {}
     scores: dict[str, Any] = {}

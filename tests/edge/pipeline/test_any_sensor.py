@@ -50,7 +50,7 @@ def test_a_sensor_is_missing_by_its_own_name_and_only_once_it_has_been_heard(sta
     recording.sensors["pocket"] = recording.sensors["pocket"][np.r_[250:400, 1250:1500]]
     labels, alone = starter.replay(recording), starter.replay(only(recording, "watch"))
     missing = {round(x.time - EPOCH, 1): x for x in labels if x.missing}
-    assert (min(missing), max(missing)) == (10, 25)
+    assert (min(missing), max(missing)) == (11, 25)
     assert {x.missing for x in missing.values()} == {("pocket",)}
     assert [x.confidence for x in labels[60:120]] == pytest.approx(
         [x.confidence for x in alone[60:120]], abs=5e-4

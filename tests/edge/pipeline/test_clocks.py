@@ -142,8 +142,8 @@ def test_setting_the_host_s_clock_affects_no_stream(driver):
 def test_a_silent_sensor_is_listed_as_missing_and_labels_go_on(driver):
     sent = [m for m in messages(wearer(30)) if m.sensor == "ankle" or not 10 < m.at - EPOCH < 20]
     driver.play(sent)
-    during = driver.arrived(12, 20)
-    assert len(during) == pytest.approx(40, abs=2)
+    during = driver.arrived(13, 20)
+    assert len(during) == pytest.approx(35, abs=2)
     assert {(label.label, label.missing) for _, label in during} == {("running", ("wrist",))}
     assert all(now - (label.time - EPOCH) < 0.5 for now, label in during)
     assert_current(driver, wearer(30), 21, 30, lambda t: t)

@@ -115,7 +115,7 @@ def test_a_gap_that_all_sensors_share_is_the_same_live_and_from_a_file(driver, g
     expected = driver.replay(recording)
     assert_same(driver.play(messages(recording, 10), speed=speed), expected)
     offline = [label for label in expected if label.status == "offline"]
-    assert len(offline) == min(gap, 10) * 5 - 9
+    assert len(offline) == min(gap, 10) * 5 - 14
     assert {(x.label, x.missing) for x in offline} == {(None, ("ankle", "wrist"))}
 
 

@@ -50,11 +50,11 @@ def test_the_unroll_is_loaded_only_for_a_long_run(model):
     assert vars(runner.backend)["unroll"]
 
 
-@pytest.mark.parametrize("kind", ["absent", "cut short", "another model's", "other weights"])
+@pytest.mark.parametrize("kind", ["empty", "cut short", "another model's", "other weights"])
 def test_an_unroll_that_fails_the_check_is_named_and_never_used(model, model_path, caplog, kind):
     middle = len(model.unroll) // 8 * 4
     unroll = {
-        "absent": b"",
+        "empty": b"",
         "cut short": model.unroll[:middle],
         "another model's": load_model(model_path).unroll,
         "other weights": model.unroll[:middle] + bytes(2000) + model.unroll[middle + 2000 :],
@@ -65,4 +65,4 @@ def test_an_unroll_that_fails_the_check_is_named_and_never_used(model, model_pat
     )
     np.testing.assert_allclose(runner.run(*work), runner_of(model).run(*work), atol=2e-4)
     runner.run(*work)
-    assert caplog.text.count("unroll.onnx is absent or damaged") == 1
+    assert caplog.text.count("unroll.onnx is damaged") == 1

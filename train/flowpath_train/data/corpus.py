@@ -1,5 +1,6 @@
 """Many people's recordings on one timeline, from which labelled pieces are drawn at random."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,11 @@ NONE_OF_THESE, NO_CLASS = "\0", -2
 APART = 600 * SECOND
 # How much rare classes are favoured: 0 draws by time, and 1 draws every class as often.
 BALANCE = 0.5
+
+
+def classes_only(recording: Recording) -> Recording:
+    """Return the recording with its time of no class unlabelled."""
+    return replace(recording, spans=tuple(x for x in recording.spans if x.label != NONE_OF_THESE))
 
 
 class Piece(NamedTuple):

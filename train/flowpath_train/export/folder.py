@@ -46,10 +46,8 @@ def export_model(
     `like` is the model that the network was loaded from, whose graphs save tracing it again.
     """
     graphs = (like.onnx, like.unroll) if like and CPUBackend(like).unroll else None
-    check = _check(network)
-    extra = check.logits.shape[-1] - len(manifest.classes)
-    manifest = msgspec.structs.replace(manifest, state_size=network.state_size, extra_logits=extra)
-    return Model(path, manifest, *onnx_graphs(network, graphs), check)
+    manifest = msgspec.structs.replace(manifest, state_size=network.state_size)
+    return Model(path, manifest, *onnx_graphs(network, graphs), _check(network))
 
 
 def require_room(path: Path) -> None:

@@ -1,7 +1,8 @@
 """The two ONNX graphs of a model, both cut from one trace of any number of steps.
 
-The trace reads `values` and `observed` as (steps, batch, ticks, channels), and holds each scan as
-one node. Weights stay under their names in torch, so other weights can be put in with no new trace.
+The trace reads `values` and `observed` as (steps, batch, ticks, channels), and holds each
+recurrence as one node. Weights stay under their names in torch, so other weights can be put in
+with no new trace.
 """
 
 from collections.abc import Mapping
@@ -13,54 +14,8 @@ from onnx import ModelProto, NodeProto, helper, numpy_helper
 
 from flowpath_edge.runtime.backend import INPUTS, OUTPUTS
 from flowpath_edge.runtime.cpu import open_session
-from flowpath_train.models.scan import DOMAIN, OPERATOR
-
-# The oldest that torch writes, and within reach of the TensorRT 10.3 on a Jetson.
-OPSET = 18
-
-_LOOP = """Scan<num_scan_inputs = 2, body = one (h, k, a) => (next, out) {
-    kept = Mul(h, k)  next = Add(kept, a)  out = Identity(next) }>"""
-
-# A turn of ONNX Runtime's loop costs more than its arithmetic. So time is cut into chunks of 16
-# that advance side by side: once from zero to find where each starts, and then from there.
-RECURRENCE = f"""
-<domain: "{DOMAIN}", opset_import: ["": {OPSET}]>
-{OPERATOR} (keep, add, first) => (states) {{
-    zero = Constant<value_ints = [0]>()
-    one = Constant<value_ints = [1]>()
-    any = Constant<value_ints = [-1]>()
-    chunk = Constant<value_ints = [16]>()
-    length = Shape<end = 1>(add)
-    start = Flatten<axis = 0>(first)
-    width = Shape<start = 1>(start)
-    short = Neg(length)
-    lacking = Mod(short, chunk)
-    pads = Concat<axis = 0>(zero, lacking)
-    chunks = Concat<axis = 0>(any, chunk, width)
-    keep_padded = Pad(keep, pads, "", zero)
-    add_padded = Pad(add, pads, "", zero)
-    keep_chunks = Reshape(keep_padded, chunks)
-    add_chunks = Reshape(add_padded, chunks)
-    keeps = Transpose<perm = [1, 0, 2]>(keep_chunks)
-    adds = Transpose<perm = [1, 0, 2]>(add_chunks)
-
-    size = Shape<start = 1>(adds)
-    zeros = ConstantOfShape(size)
-    ones = Exp(zeros)
-    whole_keep, whole_add = Scan<num_scan_inputs = 2, body = whole (p, h, k, a) => (q, next) {{
-        q = Mul(p, k)  kept = Mul(h, k)  next = Add(kept, a) }}>(ones, zeros, keeps, adds)
-    flat_start = Reshape(start, any)
-    last, ends = {_LOOP}(flat_start, whole_keep, whole_add)
-    earlier_ends = Slice(ends, zero, any, zero)
-    starts = Concat<axis = 0>(start, earlier_ends)
-    lasts, all = {_LOOP}(starts, keeps, adds)
-
-    in_order = Transpose<perm = [1, 0, 2]>(all)
-    padded_shape = Shape(add_padded)
-    padded = Reshape(in_order, padded_shape)
-    states = Slice(padded, zero, length, zero)
-}}
-"""
+from flowpath_train.export.operators import FEEDBACK, OPSET, RECURRENCE, one_update, unrolled
+from flowpath_train.models import feedback, scan
 
 # Operators that only give their input another shape, if the output is as large as the input.
 VIEWS = {"Reshape", "Squeeze", "Unsqueeze", "Flatten", "Gather", "Slice", "Expand", "Identity"}
@@ -72,7 +27,7 @@ Shapes = dict[str, tuple[int, ...]]
 def unroll_graph(trace: ModelProto) -> ModelProto:
     """Return the graph for any number of steps."""
     model = onnx.load_from_string(trace.SerializeToString())
-    model.functions.append(onnx.parser.parse_function(RECURRENCE))
+    model.functions.extend(map(onnx.parser.parse_function, (RECURRENCE, FEEDBACK)))
     del model.graph.value_info[:]
     return model
 
@@ -103,8 +58,10 @@ def step_graph(unroll: ModelProto) -> ModelProto:
     for old in graph.node:
         inputs = [plain(renamed.get(name, name)) for name in old.input]
         outputs = [renamed.get(name, name) for name in old.output]
-        if old.op_type == OPERATOR:
-            nodes += _unrolled(inputs, outputs[0], shapes[outputs[0]][0])
+        if old.op_type == scan.OPERATOR:
+            nodes += unrolled(inputs, outputs[0], shapes[outputs[0]][0])
+        elif old.op_type == feedback.OPERATOR:
+            nodes += one_update(inputs, outputs[0])
         elif inputs and _is_view(old, shapes.get(inputs[0], ()), shapes[outputs[0]]):
             view(inputs[0], outputs[0])
         else:
@@ -162,20 +119,3 @@ def _is_view(node: NodeProto, before: tuple[int, ...], after: tuple[int, ...]) -
     return node.op_type == "Reshape" or (
         node.op_type in VIEWS and np.prod(before) == np.prod(after)
     )
-
-
-def _unrolled(inputs: list[str], output: str, length: int) -> list[NodeProto]:
-    """Return a scan of a known length as plain arithmetic."""
-    keep, add, state = inputs
-    nodes, keeps, adds, states = [], [keep], [add], [output]
-    if length > 1:
-        keeps, adds, states = ([f"{output}.{x}{at}" for at in range(length)] for x in "kah")
-        for whole, parts in (keep, keeps), (add, adds):
-            nodes.append(helper.make_node("Split", [whole], parts, axis=0, num_outputs=length))
-    for one_keep, one_add, after in zip(keeps, adds, states, strict=True):
-        nodes.append(helper.make_node("Mul", [one_keep, state], [f"{after}.kept"]))
-        nodes.append(helper.make_node("Add", [f"{after}.kept", one_add], [after]))
-        state = after
-    if length > 1:
-        nodes.append(helper.make_node("Concat", states, [output], axis=0))
-    return nodes

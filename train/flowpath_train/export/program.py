@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
 from flowpath_edge.runtime.backend import INPUTS, OUTPUTS
-from flowpath_train.export.graphs import OPSET, step_graph, unroll_graph, with_weights
+from flowpath_train.export.graphs import step_graph, unroll_graph, with_weights
+from flowpath_train.export.operators import OPSET
 from flowpath_train.models.streaming import StreamingFlowPath
 
 # The step and the unroll, as ONNX.

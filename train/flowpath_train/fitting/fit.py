@@ -4,7 +4,6 @@ import copy
 import hashlib
 import logging
 import shutil
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from flowpath_edge.runtime.folder import Model, load_model
 from flowpath_edge.runtime.manifest import Doubt, Manifest
 from flowpath_train.data.advice import in_units_of, reviewed
 from flowpath_train.data.batches import Batches
-from flowpath_train.data.corpus import NONE_OF_THESE, Corpus
+from flowpath_train.data.corpus import Corpus, classes_only
 from flowpath_train.data.folder import list_people, match_people, read_folder
 from flowpath_train.data.survey import survey, usual_values
 from flowpath_train.export.folder import (
@@ -132,13 +131,7 @@ def _finished(network: StreamingFlowPath, batches: Batches) -> StreamingFlowPath
 
 
 def _validate(model: Model, split: Split) -> dict[str, Any]:
-    known = {
-        person: [
-            replace(one, spans=tuple(x for x in one.spans if x.label != NONE_OF_THESE))
-            for one in recordings
-        ]
-        for person, recordings in split.validation.items()
-    }
+    known = {person: list(map(classes_only, own)) for person, own in split.validation.items()}
     bench = calibrated(Bench(model, known), len(split.training))
     scores = bench.scores(("clean", "field"))
     return {

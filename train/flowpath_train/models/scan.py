@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-# What a scan of unknown length becomes in ONNX. export/graphs.py says how it is computed.
+# What a scan of unknown length becomes in ONNX. export/operators.py says how it is computed.
 DOMAIN, OPERATOR = "flowpath", "Recurrence"
 
 

@@ -8,13 +8,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from flowpath_train.models.feedback import feed_back
 from flowpath_train.models.flows import FlowName
 from flowpath_train.models.novelty import Novelty
-from flowpath_train.models.path import LearnedPath
+from flowpath_train.models.path import LearnedPath, running_mean, softened
 from flowpath_train.models.scan import scan
 
-# The floor of λ, per second. In 30 s a layer's past shrinks by e⁻⁹.
-SLOWEST_FORGETTING = 0.3
+# The floor of λ, per second, while every channel is present: in 30 s a layer's past shrinks by e⁻⁶.
+# With channels lacking, the past may be all that tells one posture from another.
+SLOWEST_FORGETTING, SLOWEST_IN_A_GAP = 0.2, 0.01
+# Seconds of the running means that each step's level of Φ is compared with.
+RECENT = 0.4, 2.4
 
 Size = Annotated[int, msgspec.Meta(gt=0, le=4096)]
 
@@ -27,47 +31,48 @@ class Shape(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     rank: Size = 16
     sensor_width: Size = 64
     width: Size = 96
-    layers: Size = 3
+    layers: Size = 2
     dropout: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.1
 
 
-class Field(nn.Module):
-    """One layer's b and λ. They read Φ and the layers below, never the layer's own z."""
+class Layer(nn.Module):
+    """One layer of state. Its b and λ read the layers below, and in the top one its own z too."""
 
-    def __init__(self, width: int, step: float) -> None:
+    def __init__(self, width: int, step: float, reads_itself: bool) -> None:
         super().__init__()
-        self.floor = 1 - math.exp(-SLOWEST_FORGETTING * step)
+        self.step = step
         self.norm = nn.LayerNorm(width)
         self.coefficients = nn.Linear(width, 3 * width)
-        with torch.no_grad():
-            self.coefficients.bias[width : 2 * width] = torch.linspace(-3, 1, width)
-
-    def forward(self, below: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return b dt, λ dt and the gate on z's way out, each as (steps, batch, width)."""
-        target, rate, gate = self.coefficients(self.norm(below)).chunk(3, -1)
-        decay = self.floor + (1 - self.floor) * torch.sigmoid(rate)
-        return decay * torch.tanh(target), decay, functional.silu(gate)
-
-
-class Layer(nn.Module):
-    """One layer of state. In the first, `drive` times λ dt is the step's ∫ f dΦ."""
-
-    def __init__(self, width: int, step: float) -> None:
-        super().__init__()
-        self.field = Field(width, step)
         self.out = nn.Linear(width, width)
+        with torch.no_grad():
+            self.coefficients.bias[width : 2 * width] = torch.linspace(3, -1, width)
+        feedback = torch.randn(width, 2 * width) / (2 * width**0.5)
+        self.feedback = nn.Parameter(feedback) if reads_itself else None
 
-    def forward(self, z: Tensor, below: Tensor, drive: Tensor | None) -> tuple[Tensor, Tensor]:
-        drift, decay, gate = self.field(below)
-        states = scan(1 - decay, drift if drive is None else drift + decay * drive, z)
-        return states[-1], below + self.out(states * gate)
+    def forward(
+        self, z: Tensor, below: Tensor, lacking: Tensor, drive: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """`lacking` is 0 at a step with every channel present, and nears 1 as channels go.
+
+        `drive` times λ dt is the step's ∫ f dΦ, which the first layer gets.
+        """
+        given, gate = self.coefficients(self.norm(below)).split(2 * z.shape[-1], -1)
+        floor = SLOWEST_FORGETTING + (SLOWEST_IN_A_GAP - SLOWEST_FORGETTING) * lacking
+        most = 1 - floor * self.step
+        if self.feedback is None:
+            target, keep = given.chunk(2, -1)
+            target, keep = target.tanh(), keep.sigmoid() * most
+            states = scan(keep, (1 - keep) * (target if drive is None else target + drive), z)
+        else:
+            states = feed_back(given, lacking, most, self.feedback, z)
+        return states[-1], below + self.out(states * functional.silu(gate))
 
 
 class StreamingFlowPath(nn.Module):
     """`channels` are `<sensor>.<name>`, and `tick` is in seconds.
 
-    A stream's state is one row of floats, all zero at a cold start: each channel's held value
-    and freshness, the last point of Φ, and each layer's z.
+    A stream's state is one row of floats, all zero at a cold start: the path's own, the last point
+    of Φ, its running means, and each layer's z.
     """
 
     def __init__(
@@ -80,7 +85,7 @@ class StreamingFlowPath(nn.Module):
         self.weighing = nn.Linear(path.width, shape.rank)
         self.driving = nn.Linear(path.sensors * shape.rank, shape.width, bias=False)
 
-        blocks = range(4 + ticks_per_step)
+        blocks = range(4 + len(RECENT) + ticks_per_step)
         self.summary_columns = [f"{block}.{name}" for block in blocks for name in path.columns]
         self.summary_columns += path.columns[: path.names]
         self.per_sensor = nn.Linear(len(self.summary_columns), shape.sensor_width, bias=False)
@@ -88,10 +93,14 @@ class StreamingFlowPath(nn.Module):
         self.joining = nn.Linear(path.sensors * shape.sensor_width, shape.width)
         self.dropout = nn.Dropout(shape.dropout)
         step = tick * ticks_per_step
-        self.layers = nn.ModuleList(Layer(shape.width, step) for _ in range(shape.layers))
+        self.layers = nn.ModuleList(
+            Layer(shape.width, step, 0 < at == shape.layers - 1) for at in range(shape.layers)
+        )
+        self.recent = [math.exp(-step / seconds) for seconds in RECENT]
         self.head = nn.Sequential(nn.LayerNorm(shape.width), nn.Linear(shape.width, classes))
         self.novelties = nn.ModuleList(Novelty(shape.width, classes) for _ in range(2))
-        self.sizes = [path.state_size, path.sensors * path.width] + [shape.width] * shape.layers
+        points = [path.sensors * path.width] * (1 + len(RECENT))
+        self.sizes = [path.state_size, *points, *[shape.width] * shape.layers]
         self.state_size = sum(self.sizes)
 
     def hidden_matrices(self) -> list[nn.Parameter]:
@@ -126,7 +135,8 @@ class StreamingFlowPath(nn.Module):
         self, state: Tensor, values: Tensor, observed: Tensor
     ) -> tuple[Tensor, Tensor, tuple[Tensor, Tensor]]:
         """Return the last state, the logits, and the features below and above the layers."""
-        held, last, *zs = state.split(self.sizes, -1)
+        held, last, *rest = state.split(self.sizes, -1)
+        means, zs = rest[: len(RECENT)], rest[len(RECENT) :]
         held, path, fresh = self.path(held, values, observed)
         change = path - torch.cat([last.unflatten(-1, path.shape[2:])[None], path[:-1]])
         last = path[-1].flatten(1)
@@ -136,17 +146,20 @@ class StreamingFlowPath(nn.Module):
         drive = self.driving(
             (torch.tanh(self.weighing(path)) * self.along(change)).sum(1).flatten(2)
         )
-        summary = self.summarise(path, change, fresh)
+        means, summary = self.summarise(means, path, change, fresh)
         below = summary + drive
+        lacking = self.path.lacking(fresh[:, -1])
         for index, layer in enumerate(self.layers):
-            zs[index], below = layer(zs[index], below, drive if index == 0 else None)
+            zs[index], below = layer(zs[index], below, lacking, drive if index == 0 else None)
         top = self.head[0](below)
-        return torch.cat([held, last, *zs], -1), self.head[1](top), (summary, top)
+        return torch.cat([held, last, *means, *zs], -1), self.head[1](top), (summary, top)
 
-    def summarise(self, path: Tensor, change: Tensor, fresh: Tensor) -> Tensor:
-        """Return what the first layer's field reads of each step's piece of Φ.
+    def summarise(
+        self, means: list[Tensor], path: Tensor, change: Tensor, fresh: Tensor
+    ) -> tuple[list[Tensor], Tensor]:
+        """Return the new running means, and what the first layer reads of each step's piece of Φ.
 
-        The arguments are (steps, ticks, batch, sensors, columns). Sizes are compressed, because
+        The tensors are (steps, ticks, batch, sensors, columns). Sizes are compressed, because
         standing in a lift and running differ by three orders of magnitude.
         """
         size = change.abs()
@@ -155,6 +168,12 @@ class StreamingFlowPath(nn.Module):
         level = path.mean(1)
         height = level.abs() + 0.003
         levels = level, 2 * level * height.rsqrt(), height.log() * 0.5 + 1
-        seen = torch.cat([*levels, variation, slopes, fresh.mean(1)], -1)
+        means = [
+            running_mean(level, keep, mean.unflatten(-1, level.shape[2:]))
+            for keep, mean in zip(self.recent, means, strict=True)
+        ]
+        shifts = (2 * softened(level - mean, 0.01) for mean in means)
+        seen = torch.cat([*levels, *shifts, variation, slopes, fresh.mean(1)], -1)
         sensed = functional.relu(self.per_sensor(seen) + self.sensor_bias)
-        return self.joining(self.dropout(sensed.flatten(2)))
+        summary = self.joining(self.dropout(sensed.flatten(2)))
+        return [mean[-1].flatten(1) for mean in means], summary
