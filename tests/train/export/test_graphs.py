@@ -28,6 +28,14 @@ def test_the_step_has_no_loop_and_no_arithmetic_on_shapes(model_path):
     assert {node.domain for node in nodes} == {""}
 
 
+def test_a_long_silence_leaves_no_denormal_number_in_the_exported_state(model_path):
+    model = load_model(model_path)
+    step, state, nothing = CPUBackend(model).step, model.check.state, 0 * model.check.values[0]
+    for _ in range(2000):
+        state, _ = step(state, nothing, nothing)
+    assert np.abs(state[state != 0]).min() > 1e-30
+
+
 def test_every_weight_can_be_replaced_without_tracing_again(model_path, monkeypatch):
     model = load_model(model_path)
     network = load_network(model)

@@ -86,11 +86,13 @@ def save_model(model: Model, network: StreamingFlowPath) -> None:
 def _check(network: StreamingFlowPath, steps: int = 18, batch: int = 3) -> Check:
     """Return a check on simulated readings, so that the folder holds none of anyone's data.
 
-    It is longer than one chunk of the unroll's scans.
+    It is longer than one chunk of the unroll's scans, and has a silence, which alone brings some
+    weights into play.
     """
     generator = torch.Generator().manual_seed(0)
     shape = steps, batch, network.ticks_per_step, len(network.channels)
     observed = (torch.rand(shape, generator=generator) < 0.7).float()
+    observed[steps // 3 :, -1] = 0
     noise = torch.randn(shape, generator=generator)
     values = (network.path.mean + network.path.scale * noise) * observed
     state, logits = torch.zeros(batch, network.state_size), []

@@ -59,7 +59,7 @@ def step_graph(unroll: ModelProto) -> ModelProto:
         inputs = [plain(renamed.get(name, name)) for name in old.input]
         outputs = [renamed.get(name, name) for name in old.output]
         if old.op_type == scan.OPERATOR:
-            nodes += unrolled(inputs, outputs[0], shapes[outputs[0]][0])
+            nodes += unrolled(inputs, outputs[0], shapes[outputs[0]][0], not shapes.get(inputs[0]))
         elif old.op_type == feedback.OPERATOR:
             nodes += one_update(inputs, outputs[0])
         elif inputs and _is_view(old, shapes.get(inputs[0], ()), shapes[outputs[0]]):

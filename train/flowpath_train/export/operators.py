@@ -28,7 +28,9 @@ RECURRENCE = f"""
     lacking = Mod(short, chunk)
     pads = Concat<axis = 0>(zero, lacking)
     chunks = Concat<axis = 0>(any, chunk, width)
-    keep_padded = Pad(keep, pads, "", zero)
+    add_shape = Shape(add)
+    each_keep = Expand(keep, add_shape)
+    keep_padded = Pad(each_keep, pads, "", zero)
     add_padded = Pad(add, pads, "", zero)
     keep_chunks = Reshape(keep_padded, chunks)
     add_chunks = Reshape(add_padded, chunks)
@@ -79,16 +81,17 @@ def one_update(inputs: list[str], output: str) -> list[NodeProto]:
     return list(graph.node)
 
 
-def unrolled(inputs: list[str], output: str, length: int) -> list[NodeProto]:
+def unrolled(inputs: list[str], output: str, length: int, one_keep: bool) -> list[NodeProto]:
     """Return a scan of a known length as plain arithmetic."""
     keep, add, state = inputs
     nodes, keeps, adds, states = [], [keep], [add], [output]
     if length > 1:
         keeps, adds, states = ([f"{output}.{x}{at}" for at in range(length)] for x in "kah")
-        for whole, parts in (keep, keeps), (add, adds):
+        keeps = [keep] * length if one_keep else keeps
+        for whole, parts in [(add, adds)] if one_keep else [(keep, keeps), (add, adds)]:
             nodes.append(helper.make_node("Split", [whole], parts, axis=0, num_outputs=length))
-    for one_keep, one_add, after in zip(keeps, adds, states, strict=True):
-        nodes.append(helper.make_node("Mul", [one_keep, state], [f"{after}.kept"]))
+    for factor, one_add, after in zip(keeps, adds, states, strict=True):
+        nodes.append(helper.make_node("Mul", [factor, state], [f"{after}.kept"]))
         nodes.append(helper.make_node("Add", [f"{after}.kept", one_add], [after]))
         state = after
     if length > 1:

@@ -20,11 +20,6 @@ LINEAR_RANGE = 4.0
 TINY = 1e-12
 
 
-def running_mean(x: Tensor, keep: float, first: Tensor) -> Tensor:
-    """Return the mean of x along its first axis, in which the past keeps this share each time."""
-    return scan(torch.full_like(x, keep), x * (1 - keep) + TINY, first)
-
-
 def softened(x: Tensor, linear: float) -> Tensor:
     """Return the signed square root of x, which is nearly linear while |x| is below `linear`."""
     return x * (x.abs() + linear).rsqrt()
@@ -55,6 +50,7 @@ class LearnedPath(nn.Module):
     summing: Tensor
     acceleration: Tensor
     shares: Tensor
+    tiny: Tensor
 
     def __init__(self, channels: list[str], tick: float, flow: FlowName, hidden: int) -> None:
         super().__init__()
@@ -83,6 +79,8 @@ class LearnedPath(nn.Module):
         self.columns = [*names, *map("·".join, products)]
         self.width = len(self.columns)
 
+        # A buffer, since the ONNX optimiser takes the adding of so small a number for nothing.
+        self._constant("tiny", torch.tensor([TINY]))
         self.fading = math.exp(-tick / FRESHNESS_FADES_IN)
         self.settling = math.exp(-tick / GRAVITY_SETTLES_IN)
         self.register_buffer("mean", torch.zeros(len(channels)))
@@ -90,7 +88,7 @@ class LearnedPath(nn.Module):
         self.flow = FLOWS[flow](self.width, hidden)
         self.time_offset = nn.Parameter(torch.full((len(sensors), 1), 0.3))
         self.held_size = 2 * len(sensors) * len(names)
-        self.state_size = self.held_size + len(sensors) * self.acceleration.shape[1]
+        self.state_size = self.held_size + 2 * len(sensors) * self.acceleration.shape[1]
 
     def _constant(self, name: str, value: Tensor) -> None:
         self.register_buffer(name, value, persistent=False)
@@ -109,16 +107,22 @@ class LearnedPath(nn.Module):
             values, observed = values @ self.placement, observed @ self.placement
         silent = 1 - observed
         keep = torch.cat([silent, silent * self.fading], -1)
-        both = scan(keep, torch.cat([values, observed + TINY], -1), state[:, : self.held_size])
+        both = scan(keep, torch.cat([values, observed + self.tiny], -1), state[:, : self.held_size])
         held, fresh = (x.unflatten(-1, (self.sensors, self.names)) for x in both.chunk(2, -1))
         x = vectors = held * presence(fresh)
         after = both[-1]
         if self.state_size > self.held_size:
-            acc, before = x @ self.acceleration, state[:, self.held_size :].unflatten(-1, (-1, 3))
-            gravity = running_mean(acc, self.settling, before)
+            acc = x @ self.acceleration
+            last, motion = state[:, self.held_size :].unflatten(-1, (-1, 6)).chunk(2, -1)
+            # The small difference is what is carried, as gravity itself would gather rounding.
+            change = acc - torch.cat([last[None], acc[:-1]])
+            motion = scan(
+                acc.new_full((), self.settling), change * self.settling + self.tiny, motion
+            )
+            gravity = acc - motion
             up = gravity * ((gravity * gravity).sum(-1, keepdim=True) + 0.01).rsqrt()
-            vectors = torch.cat([x, 2 * (acc - gravity), up], -1)
-            after = torch.cat([after, gravity[-1].flatten(1)], -1)
+            vectors = torch.cat([x, 2 * motion, up], -1)
+            after = torch.cat([after, torch.cat([acc[-1], motion[-1]], -1).flatten(1)], -1)
         if len(self.summing):
             products = ((vectors @ self.left) * (vectors @ self.right)) @ self.summing
             x = torch.cat([x, softened(products, 0.05)], -1)

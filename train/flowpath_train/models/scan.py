@@ -10,11 +10,15 @@ DOMAIN, OPERATOR = "flowpath", "Recurrence"
 
 
 def scan(keep: Tensor, add: Tensor, first: Tensor) -> Tensor:
-    """Return h after each update. `keep`, `add` and the result are (time, *first.shape)."""
+    """Return h after each update. `add` and the result are (time, *first.shape).
+
+    So is `keep`, unless it is one number for all.
+    """
     if isinstance(add.shape[0], torch.SymInt):
         return torch.onnx.ops.symbolic(
             f"{DOMAIN}::{OPERATOR}", (keep, add, first), dtype=add.dtype, shape=add.shape, version=1
         )
+    keep = keep.expand_as(add)
     if torch.is_grad_enabled() and (keep.requires_grad or add.requires_grad):
         return _Scan.apply(keep, add, first)
     if add.is_cuda and not torch.compiler.is_exporting():

@@ -11,7 +11,7 @@ from torch.nn import functional
 from flowpath_train.models.feedback import feed_back
 from flowpath_train.models.flows import FlowName
 from flowpath_train.models.novelty import Novelty
-from flowpath_train.models.path import LearnedPath, running_mean, softened
+from flowpath_train.models.path import LearnedPath, softened
 from flowpath_train.models.scan import scan
 
 # The floor of λ, per second, while every channel is present: in 30 s a layer's past shrinks by e⁻⁶.
@@ -169,7 +169,11 @@ class StreamingFlowPath(nn.Module):
         height = level.abs() + 0.003
         levels = level, 2 * level * height.rsqrt(), height.log() * 0.5 + 1
         means = [
-            running_mean(level, keep, mean.unflatten(-1, level.shape[2:]))
+            scan(
+                level.new_full((), keep),
+                level * (1 - keep) + self.path.tiny,
+                mean.unflatten(-1, level.shape[2:]),
+            )
             for keep, mean in zip(self.recent, means, strict=True)
         ]
         shifts = (2 * softened(level - mean, 0.01) for mean in means)
