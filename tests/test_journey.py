@@ -25,7 +25,7 @@ def five_minutes(recording):
 @pytest.mark.parametrize(
     ("name", "archive", "person", "updates", "accuracy"),
     [
-        ("dsads", "dsads", "7", 200, 70),
+        ("dsads", "dsads", "7", 300, 70),
         ("hapt", "hapt", "2", 300, 70),
         ("sp-sw-har", "sp-sw-har", "s13", 200, 70),
         ("pamap2", "pamap2-excerpts", "103", 10, 0),

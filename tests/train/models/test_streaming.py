@@ -118,8 +118,11 @@ def test_each_flow_inverts_after_training(trained):
 
 
 def test_the_state_stays_finite_and_bounded_over_a_day(trained, monkeypatch):
+    def quick_scan(keep, add, first):
+        return scan_by_doubling(keep.expand_as(add), add, first)
+
     for module in ("path", "streaming"):
-        monkeypatch.setattr(f"flowpath_train.models.{module}.scan", scan_by_doubling)
+        monkeypatch.setattr(f"flowpath_train.models.{module}.scan", quick_scan)
     network = trained[1]
     values, observed = ticks(300)
     state, peaks = cold(network), []
