@@ -68,10 +68,9 @@ class LearnedPath(nn.Module):
         self._constant("acceleration", torch.eye(len(names))[:, vector_columns(names, "acc")])
         if "acc" in kinds:
             axes += [f"{kind}_{axis}" for kind in ("motion", "up") for axis in AXES]
-            products += [("up", kind) for kind in ("motion", *kinds[1:])]
-            products += [
-                ("motion", kind) for kind in ("motion", "gyro") if kind in ("motion", *kinds)
-            ]
+            moving = "motion", *kinds[1:]
+            products += [("up", kind) for kind in moving]
+            products += [("motion", kind) for kind in moving if kind != "mag"]
         for side, factors in enumerate(("left", "right")):
             chosen = [axes.index(f"{pair[side]}_{axis}") for pair in products for axis in AXES]
             self._constant(factors, torch.eye(len(axes))[:, chosen])
