@@ -6,13 +6,18 @@ import torch
 from flowpath_edge import FlowPathError, Labeller
 from flowpath_edge.readings.files import write_recording
 from flowpath_edge.readings.recording import Span
-from flowpath_edge.readings.simulated import simulate
+from flowpath_edge.readings.simulated import GAITS, Gait, simulate
 from flowpath_edge.runtime.folder import load_model
 from flowpath_train.fitting.adapt import adapt
 from tests.support import SENSORS, run
 
-# This wearer's run is what the simulation calls cycling, which the model takes for a walk.
-OWN_WAY = {"cycling": "running", "walking": "walking", "still": "still"}
+OWN_WAY = {"shuffle": "running", "walking": "walking", "still": "still"}
+
+
+@pytest.fixture(autouse=True)
+def shuffle(monkeypatch):
+    """This wearer's run is a stooping shuffle, which the model takes for a walk."""
+    monkeypatch.setitem(GAITS, "shuffle", Gait(1.15, 1.0, 0.3, 2, 0.0, 0.15))
 
 
 def unusual(gaits, seed):
@@ -28,10 +33,10 @@ def share_right(model, gait):
 
 
 def test_adapting_learns_a_wearer_s_own_way_and_keeps_the_class_left_out(model_path, tmp_path):
-    write_recording(unusual(["cycling", "walking"], seed=1), tmp_path / "eve.csv")
+    write_recording(unusual(["shuffle", "walking"], seed=1), tmp_path / "eve.csv")
     done = run("train", "adapt", model_path, tmp_path / "eve.csv", "--out", tmp_path / "eve")
     assert "not adapted: still" in done.stderr
-    assert share_right(model_path, "cycling") < 0.5
+    assert share_right(model_path, "shuffle") < 0.5
     assert min(share_right(tmp_path / "eve", gait) for gait in OWN_WAY) > 0.9
     assert load_model(tmp_path / "eve").manifest.training["people"] == ["ana", "ben", "cy", "eve"]
 
